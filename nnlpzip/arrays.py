@@ -1,5 +1,6 @@
 """What the codecs need to know about an array, and how it is cut into frames."""
 
+import ctypes
 import math
 from dataclasses import dataclass
 from enum import IntEnum
@@ -52,3 +53,10 @@ def frame_shape(shape: tuple[int | None, ...], itemsize: int, kind: Kind) -> tup
 def is_bfloat16(dtype: np.dtype) -> bool:
     """NumPy lacks bfloat16; this knows the type of ml_dtypes without importing it."""
     return dtype.kind == "V" and dtype.type.__name__ == "bfloat16"
+
+
+def aligned(size: int, dtype: type = np.float32) -> np.ndarray:
+    """An uninitialised array that starts on a cache line."""
+    memory: np.ndarray = np.empty(size + 64, dtype)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64 // memory.itemsize
+    return memory[start : start + size]

@@ -37,7 +37,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function that only kernels call."""
-    return _Dispatcher(function, targetoptions={**_OPTIONS, "no_cpython_wrapper": True})
+    return _Dispatcher(function, targetoptions={**_OPTIONS, "no_cpython_wrapper": True, "forceinline": False})
 
 
 def inlined(function: Callable[..., Any]) -> Any:

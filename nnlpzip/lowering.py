@@ -11,7 +11,7 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model
 
 LANES = 32
-I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+I8, I16, I32, I64 = (ir.IntType(width) for width in (8, 16, 32, 64))
 
 
 class VectorType(types.Type):
@@ -69,6 +69,10 @@ class Call:
                 self.context.call_conv.return_user_exc(self.builder, IndexError, ("vector is out of bounds",))
         return self.builder.gep(array.data, [index])
 
+    def has(self, feature: str) -> bool:
+        """Whether the CPU that is compiled for has that feature, by its name in LLVM."""
+        return f"+{feature}" in self.context.codegen().magic_tuple()[2].split(",")
+
     def first_lanes(self, count: Any) -> Any:
         lanes = ir.VectorType(I32, LANES)(list(range(LANES)))
         return self.builder.icmp_signed("<", lanes, self.broadcast(self.builder.trunc(count, I32)))
@@ -103,7 +107,8 @@ _PRIMITIVES: list[tuple[Any, Any]] = []
 
 def register_primitives() -> None:
     """numba looks each one up by name, so this must wait until they are all defined."""
-    for emit, result_type in _PRIMITIVES:
+    while _PRIMITIVES:
+        emit, result_type = _PRIMITIVES.pop()
         _register(emit, result_type, emit, [(types.VarArg(types.Any),)])
 
 

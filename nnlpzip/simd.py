@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.np.arrayobj import populate_array
 
-from nnlpzip.jit import helper, inlined
+from nnlpzip.jit import inlined
 from nnlpzip.lowering import (
     I16,
     I32,
@@ -63,15 +63,46 @@ def store_first(call: Call) -> None:
     call.llvm(f"llvm.masked.store.{suffix(vector.type)}.p0", ir.VoidType(), *arguments)
 
 
+def _word_at(call: Call, index: Any) -> Any:
+    address = call.address(call.builder.zext(index, I64), I64(32 // call.types[0].dtype.bitwidth))
+    return call.builder.load(call.builder.bitcast(address, I32.as_pointer()), align=1)
+
+
+@primitive(lambda array, index: types.int32)
+def word_at(call: Call) -> Any:
+    """word_at(array, index): the four bytes from that item on, the first one lowest."""
+    return _word_at(call, call.integer(1))
+
+
 @primitive(lambda array, indices: VectorType(types.int32))
 def gather_words(call: Call) -> Any:
-    """gather_words(array, indices): the four bytes from each item on, the first one lowest."""
+    """gather_words(array, indices): `word_at` for each."""
     words = ir.VectorType(I32, LANES)(ir.Undefined)
     for lane in map(I32, range(LANES)):
-        index = call.builder.zext(call.builder.extract_element(call.args[1], lane), I64)
-        address = call.builder.bitcast(call.address(index, I64(32 // call.types[0].dtype.bitwidth)), I32.as_pointer())
-        words = call.builder.insert_element(words, call.builder.load(address, align=1), lane)
+        words = call.builder.insert_element(
+            words, _word_at(call, call.builder.extract_element(call.args[1], lane)), lane
+        )
     return words
+
+
+@primitive(lambda table, indices: indices if indices == VectorType(table.dtype) else None)
+def look_up(call: Call) -> Any:
+    """look_up(table, indices): int16 from a table of 256, which is quicker than a gather."""
+    builder, indices = call.builder, call.args[1]
+    if not call.has("avx512bw"):
+        found = indices
+        for lane in map(I32, range(LANES)):
+            address = call.address(builder.zext(builder.extract_element(indices, lane), I64), I64(1))
+            found = builder.insert_element(found, builder.load(address), lane)
+        return found
+    parts = [builder.bitcast(call.address(I64(at)), indices.type.as_pointer()) for at in range(0, 256, LANES)]
+    found = None
+    for first in range(0, len(parts), 2):
+        low, high = (builder.load(part, align=1) for part in parts[first : first + 2])
+        items = call.llvm("llvm.x86.avx512.vpermi2var.hi.512", indices.type, low, indices, high)
+        within = builder.icmp_signed(">=", indices, call.broadcast(I16(first * LANES)))
+        found = items if found is None else builder.select(within, items, found)
+    return found
 
 
 @primitive(lambda value, dtype: VectorType(dtype.dtype))
@@ -176,19 +207,48 @@ def reverse(call: Call) -> Any:
     return call.shuffle(call.args[0], call.args[0], range(LANES - 1, -1, -1))
 
 
-@primitive(lambda vector, mask: vector)
-def spread(call: Call) -> Any:
-    """spread(vector, mask): the vector's first items go, in order, to the lanes that are true."""
-    vector, mask = call.args
-    zeros = ir.VectorType(I16, LANES)(None)
-    counts = flags = call.builder.zext(mask, zeros.type)
-    for distance in (1, 2, 4, 8, 16):
-        counts = call.builder.add(counts, call.shuffle(zeros, counts, range(LANES - distance, 2 * LANES - distance)))
-    sources, result = call.builder.sub(counts, flags), vector.type(ir.Undefined)
-    for lane in map(I32, range(LANES)):
-        item = call.builder.extract_element(vector, call.builder.extract_element(sources, lane))
-        result = call.builder.insert_element(result, item, lane)
-    return result
+@primitive(lambda array, start, mask: VectorType(array.dtype))
+def unpack(call: Call) -> Any:
+    """unpack(array, start, mask): 32-bit items from `start` on go, in order, to the lanes that are true.
+
+    The other lanes hold anything. There must be 32 items to read.
+    """
+    builder, at, mask = call.builder, call.integer(1), call.args[2]
+    if not call.has("avx512f"):
+        items = ir.VectorType(I32, LANES)(None)
+        for lane in map(I32, range(LANES)):
+            items = builder.insert_element(items, builder.load(call.address(at, I64(1))), lane)
+            at = builder.add(at, builder.zext(builder.extract_element(mask, lane), I64))
+        return items
+    halves, half_type = [], ir.VectorType(I32, 16)
+    for lanes in (range(16), range(16, 32)):
+        half = builder.load(builder.bitcast(call.address(at, I64(16)), half_type.as_pointer()), align=1)
+        flags = call.shuffle(mask, mask, lanes)
+        halves.append(call.llvm("llvm.x86.avx512.mask.expand.v16i32", half_type, half, half, flags))
+        at = builder.add(at, builder.zext(call.llvm("llvm.ctpop.i16", I16, builder.bitcast(flags, I16)), I64))
+    return call.shuffle(halves[0], halves[1], range(LANES))
+
+
+@primitive(lambda array, end, vector, mask: types.int64 if vector == VectorType(array.dtype) else None)
+def pack(call: Call) -> Any:
+    """pack(array, end, vector, mask): store the true lanes in order, up to `end`, and return where they start.
+
+    The item before them may be spoilt.
+    """
+    builder, at, (vector, mask) = call.builder, call.integer(1), call.args[2:]
+    if not call.has("avx512f"):
+        for lane in map(I32, reversed(range(LANES))):
+            builder.store(builder.extract_element(vector, lane), call.address(builder.sub(at, I64(1)), I64(1)))
+            at = builder.sub(at, builder.zext(builder.extract_element(mask, lane), I64))
+        return at
+    for lanes in (range(16, 32), range(16)):  # In registers: some CPUs are very slow to compress into memory.
+        half, flags = call.shuffle(vector, vector, lanes), call.shuffle(mask, mask, lanes)
+        half = call.llvm("llvm.x86.avx512.mask.compress.v16i32", half.type, half, half, flags)
+        count = builder.zext(call.llvm("llvm.ctpop.i16", I16, builder.bitcast(flags, I16)), I64)
+        at, first = builder.sub(at, count), call.first_lanes(count)
+        arguments = half, call.address(at, count), I32(1), call.shuffle(first, first, range(16))
+        call.llvm("llvm.masked.store.v16i32.p0", ir.VoidType(), *arguments)
+    return at
 
 
 @primitive(lambda first, second: types.UniTuple(first, 2))
@@ -206,13 +266,16 @@ def interleave(call: Call) -> Any:
     return call.context.make_tuple(call.builder, call.result, halves)
 
 
-@primitive(lambda pairs, weights: pairs)
-def dot_pairs(call: Call) -> Any:
-    """dot_pairs(pairs, weights): each int32 holds two int16; multiply them pairwise and add. One x86 instruction."""
-    narrow, wide = ir.VectorType(I16, 2 * LANES), ir.VectorType(I32, 2 * LANES)
-    factors = [call.builder.sext(call.builder.bitcast(call.vector(i, types.int32), narrow), wide) for i in (0, 1)]
-    products = call.builder.mul(*factors)
-    return call.builder.add(*(call.shuffle(products, products, range(start, 2 * LANES, 2)) for start in (0, 1)))
+@primitive(common_type)
+def following(call: Call) -> Any:
+    """following(a, b): the item after each of `a`, which `b` continues."""
+    return call.shuffle(call.args[0], call.args[1], range(1, LANES + 1))
+
+
+@primitive(common_type)
+def preceding(call: Call) -> Any:
+    """preceding(a, b): the item before each of `b`, which continues `a`."""
+    return call.shuffle(call.args[0], call.args[1], range(LANES - 1, 2 * LANES - 1))
 
 
 @primitive(lambda size, dtype: types.Array(dtype.instance_type, 1, "C") if isinstance(size, types.Literal) else None)
@@ -255,16 +318,8 @@ def store_up_to(array: np.ndarray, index: int, vector: Vector, count: int) -> No
         store_first(array, index, vector, count)
 
 
-@helper
+@inlined
 def fill(array: np.ndarray, start: int, end: int, value: int) -> None:
     vector = splat(value, array.dtype)
     for at in range(start, end, LANES):
         store_up_to(array, at, vector, end - at)
-
-
-def aligned(size: int, dtype: Any = np.float32) -> np.ndarray:
-    """An uninitialised array that starts on a cache line."""
-    n_bytes = size * np.dtype(dtype).itemsize
-    memory = np.empty(n_bytes + 64, np.uint8)
-    start = -memory.__array_interface__["data"][0] % 64
-    return memory[start : start + n_bytes].view(dtype)

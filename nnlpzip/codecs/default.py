@@ -92,8 +92,11 @@ def _exact_may_win(samples: Samples, quality: Quality) -> bool:
     if rms <= FINE_RMS * samples.moments.deviation:
         return True
     for probe in probes(samples.working).values():
-        gaps = np.sort(probe[1:] - probe[:-1])
-        n_repeats, n_gaps = np.searchsorted(gaps, np.array([0, np.inf], gaps.dtype), "right")
+        gaps = probe[1:] - probe[:-1]
+        if gaps.all():
+            continue
+        gaps.sort()
+        n_repeats, n_gaps = gaps.searchsorted(np.array([0, np.inf], gaps.dtype), "right").tolist()
         if 0.005 * n_gaps < n_repeats < n_gaps:
             gap = gaps[(3 * n_repeats + n_gaps) // 4]
             if gap > GAP_PER_RMS * rms * (1.6 if domain.integer and gap == 1 else 1):

@@ -7,16 +7,18 @@ import numpy as np
 from numpy import float64
 
 from nnlpzip.codecs.frame import Moments
-from nnlpzip.jit import helper, kernel
+from nnlpzip.jit import helper, inlined, kernel
 from nnlpzip.simd import (
     LANE_NUMBERS,
     LANES,
+    Vector,
     convert,
     count_true,
     largest,
     load,
     load_first,
     maximum,
+    minimum,
     splat,
     total,
     where,
@@ -55,35 +57,73 @@ def moments_of(values: np.ndarray) -> Moments:
     return Moments(int(count), *rest)
 
 
+@inlined
+def _cells(values: np.ndarray, at: int, end: int, filler: float) -> Vector:
+    if end - at >= LANES:
+        return load(values, at)
+    return where(load(LANE_NUMBERS, 0) < end - at, load_first(values, at, end - at), filler)
+
+
+@inlined
+def _sums(
+    values: np.ndarray, start: int, end: int, floor: float, ceiling: float, scale: float, careful: bool
+) -> tuple[float, ...]:
+    """From the first cell, so that an offset cancels no digits. Unless `careful`, bounds and scale are ignored."""
+    first, count = values[start], 0 if careful else end - start
+    sums, squares, lows, highs = (
+        splat(0, float64),
+        splat(0, float64),
+        splat(first, values.dtype),
+        splat(first, values.dtype),
+    )
+    for at in range(start, end, LANES):
+        cells = _cells(values, at, end, first)
+        shifted = convert(cells, float64)
+        if careful:
+            inside = (shifted > floor) & (shifted < ceiling) & (load(LANE_NUMBERS, 0) < end - at)
+            cells, count = where(inside, cells, first), count + count_true(inside)
+            shifted = where(inside, shifted * scale - first * scale, 0)
+        else:
+            shifted -= first
+        sums, squares, lows, highs = (
+            sums + shifted,
+            squares + shifted * shifted,
+            minimum(cells, lows),
+            maximum(cells, highs),
+        )
+    return float64(count), total(sums), total(squares), -float64(largest(0 - lows)) + 0.0, float64(largest(highs))
+
+
 @helper
 def moments_within(values: np.ndarray, start: int, end: int, floor: float, ceiling: float) -> tuple[float, ...]:
     """The count, mean, deviation, least and greatest of the cells that lie strictly between the two bounds."""
+    given = start
     while start < end and not floor < values[start] < ceiling:
         start += 1
     if start == end:
         return 0.0, 0.0, 0.0, math.inf, -math.inf
-    first, scale = float64(values[start]), 1.0
-    while True:
-        count, sums, squares = 0, splat(0, float64), splat(0, float64)
-        lows, highs = splat(-first, float64), splat(first, float64)
-        for at in range(start, end, LANES):
-            if end - at >= LANES:
-                cells = convert(load(values, at), float64)
-            else:
-                cells = convert(load_first(values, at, end - at), float64)
-                cells = where(load(LANE_NUMBERS, 0) < end - at, cells, math.inf)
-            inside = (cells > floor) & (cells < ceiling)
-            cells = where(inside, cells, first)
-            shifted = cells * scale - first * scale  # From a member, so that an offset cancels no digits.
-            count, sums, squares = count + count_true(inside), sums + shifted, squares + shifted * shifted
-            lows, highs = maximum(0 - cells, lows), maximum(cells, highs)
-        low, high = -largest(lows), largest(highs)
-        if scale != 1 or low == high or 1e-100 < high - low < 1e100:
-            break
-        scale = 2.0**600 if high - low < 1 else 2.0**-600  # Squares would leave float64's range.
-    mean = total(sums) / count
-    deviation = math.sqrt(max(total(squares) / count - mean * mean, 0.0)) / scale
-    return float64(count), (mean + first * scale) / scale if low < high else low, deviation, low, high
+    count, summed, squares, low, high, scale = 0.0, math.nan, 0.0, 0.0, 0.0, 1.0
+    if start == given and floor == -math.inf and ceiling == math.inf:  # Most runs hold no cell to leave out.
+        count, summed, squares, low, high = _sums(values, start, end, floor, ceiling, scale, False)
+    for attempt in range(2):
+        if attempt and low < high and not 1e-100 < high - low < 1e100:
+            scale = 2.0**600 if high - low < 1 else 2.0**-600  # Squares would leave float64's range.
+        if scale != 1 or not abs(summed) < math.inf:
+            count, summed, squares, low, high = _sums(values, start, end, floor, ceiling, scale, True)
+    mean = summed / count
+    deviation = math.sqrt(max(squares / count - mean * mean, 0.0)) / scale
+    return count, (mean + values[start] * scale) / scale if low < high else low, deviation, low, high
+
+
+@helper
+def range_within(values: np.ndarray, start: int, end: int, floor: float, ceiling: float) -> tuple[float, float]:
+    """The last two of `moments_within`, for bounds that the type holds."""
+    lows, highs = splat(math.inf, values.dtype), splat(-math.inf, values.dtype)
+    for at in range(start, end, LANES):
+        cells = _cells(values, at, end, math.nan)
+        inside = (cells > floor) & (cells < ceiling)
+        lows, highs = where(inside, minimum(cells, lows), lows), where(inside, maximum(cells, highs), highs)
+    return -float64(largest(0 - lows)), float64(largest(highs))
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Exact coding of any array by zstandard: what every other codec falls back on."""
 
+import functools
 import math
 from enum import IntEnum
 
@@ -14,6 +15,7 @@ from nnlpzip.wire import Reader
 SAMPLE_BYTES, N_SAMPLE_RUNS = 1 << 15, 2
 MAX_SHUFFLED_ITEM = 16
 MIN_PACKED_BYTES = 24
+FORMS_APART = 3  # One form seldom takes more than this many times the bytes of another.
 _LEVELS = {"fast": (1, 1), "default": (15, 3), "best": (19, 12)}  # For small and for large arrays.
 SMALL_BYTES, TINY_BYTES = 1 << 17, 1 << 11
 
@@ -45,8 +47,8 @@ def _packed(items: np.ndarray, form: Form, level: int) -> bytes:
     return zstandard.compress(items.tobytes() if form == Form.PACKED else items.T.tobytes(), level)
 
 
-def _sample(values: np.ndarray) -> np.ndarray:
-    n_bytes = min(max(values.nbytes // 128, TINY_BYTES), SAMPLE_BYTES)
+def _sample(values: np.ndarray, most_bytes: int = SAMPLE_BYTES) -> np.ndarray:
+    n_bytes = max(min(values.nbytes // 128, most_bytes, SAMPLE_BYTES), TINY_BYTES)
     if values.nbytes <= n_bytes:
         return _items(values)
     length = max(n_bytes // N_SAMPLE_RUNS // values.itemsize, 1)
@@ -55,15 +57,24 @@ def _sample(values: np.ndarray) -> np.ndarray:
     return np.concatenate([_items(flat[start : start + length]) for start in starts])
 
 
-def estimate(values: np.ndarray) -> tuple[float, Form]:
-    """Roughly how many bytes the best form takes."""
-    sample = _sample(values)
-    return min((len(_packed(sample, form, 1)) * values.size / len(sample), form) for form in _forms(values.itemsize))
+def _estimate(sample: np.ndarray, form: Form) -> float:
+    """Roughly how many bytes a value takes."""
+    return len(_packed(sample, form, 1)) / len(sample)
+
+
+def _best_form(values: np.ndarray) -> Form:
+    return min(_forms(values.itemsize), key=functools.partial(_estimate, _sample(values)))
 
 
 def may_beat(values: np.ndarray, n_bytes: float) -> bool:
     """Whether storage might take fewer bytes than that."""
-    return n_bytes > MIN_PACKED_BYTES and estimate(values)[0] < n_bytes
+    if n_bytes <= MIN_PACKED_BYTES:
+        return False
+    sample, wanted = _sample(values, int(n_bytes) // 16), n_bytes / values.size
+    for form in reversed(_forms(values.itemsize)):
+        if not wanted <= (estimate := _estimate(sample, form)) < FORMS_APART * wanted:
+            return estimate < wanted
+    return False
 
 
 def is_constant(values: np.ndarray) -> bool:
@@ -95,7 +106,7 @@ def encode(values: np.ndarray, effort: Effort) -> bytes:
     if is_constant(values):
         return bytes([Codec.STORED, Form.CONSTANT]) + values.flat[:1].tobytes()
     items, level = _items(values), _LEVELS[effort][not TINY_BYTES < values.nbytes <= SMALL_BYTES]
-    forms = _forms(values.itemsize) if effort == "best" else [estimate(values)[1]]
+    forms = _forms(values.itemsize) if effort == "best" else [_best_form(values)]
     trials = [(form, _packed(items, form, level)) for form in forms]
     if min(len(data) for _, data in trials) >= items.size:
         trials.append((Form.RAW, items.tobytes()))

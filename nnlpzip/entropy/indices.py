@@ -39,11 +39,12 @@ from nnlpzip.simd import (
     reinterpret,
     scratch,
     splat,
-    spread,
     store,
     store_up_to,
     total,
+    unpack,
     where,
+    word_at,
 )
 
 ESCAPE = ALPHABET - 1
@@ -53,8 +54,8 @@ RECORDS_PER_INDEX = 4
 LENGTH_BITS = 5
 
 # A sample's `table` holds its first row from bit 8 up, and row `first + z` applies. Below that are the LATTICE flag
-# (see networks/model.py) and the number of low bits that are sent raw.
-LATTICE, LOW_BITS_MASK = 0x80, 0x1F
+# (see networks/model.py), a flag for a cell that is not valid, and the number of low bits that are sent raw.
+LATTICE, EMPTY, LOW_BITS_MASK = 0x80, 0x40, 0x1F
 # `bounds` is flat and has one spare item in front: the upper bound of each symbol, less one, row after row.
 
 
@@ -141,18 +142,21 @@ def _read_at_once(coder: Coder, bounds: np.ndarray, row: Vector, n_low: Vector, 
     """`_read_in_turn` when every lane has a state of its own. Return the symbols, the raw bits and the states."""
     state, words = coder
     rows, remainders, found = scratch(LANES, int32), scratch(LANES, int16), scratch(LANES, int32)
+    pairs = scratch(LANES, int32)
     remainder = convert(states, int32) & (PROB_ONE - 1)
     store(rows, 0, row)
     store(remainders, 0, convert(remainder, int16))
-    for lane in range(uint64(LANES)):
-        found[lane] = _symbol_at(bounds, rows[lane], remainders[lane])
-    symbol = load(found, 0)
-    pair = gather_words(bounds, row + symbol)
+    for first_lane in range(0, opaque(LANES), 8):  # Unrolled whole, it would pick at the lanes in their registers.
+        for offset in range(8):
+            lane = uint64(first_lane + offset)
+            found[lane] = _symbol_at(bounds, rows[lane], remainders[lane])
+            pairs[lane] = word_at(bounds, rows[lane] + found[lane])
+    symbol, pair = load(found, 0), load(pairs, 0)
     first, n_raw = (pair + 1) & (PROB_ONE - 1), maximum(n_low, minimum(symbol, 1))
     states = convert((pair >> 16) + 1 - first, int64) * (states >> PROB_BITS) + convert(remainder - first, int64)
     raw, states = convert(states, int32) & ((1 << n_raw) - 1), states >> convert(n_raw, int64)
     low, n_read = states < STATE_MIN, min(state[N_WORDS_READ], words.size - LANES)
-    fresh = convert(spread(load(words, n_read), low), int64)
+    fresh = convert(unpack(words, n_read, low), int64)
     state[N_SYMBOLS], state[N_WORDS_READ] = state[N_SYMBOLS] + LANES, state[N_WORDS_READ] + count_true(low)
     return symbol, raw, where(low, states << 32 | fresh, states)
 

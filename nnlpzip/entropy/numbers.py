@@ -6,6 +6,7 @@ from numpy import int64
 from nnlpzip.entropy.rans import (
     CONTEXTS,
     ENCODING,
+    MAX_NUMBER_BITS,
     NUMBER_CONTEXTS,
     Coder,
     check_end,
@@ -20,6 +21,7 @@ from nnlpzip.jit import kernel
 FIRST_CONTEXT = 24 * NUMBER_CONTEXTS
 N_CLASSES = 24
 MAX_NUMBER = 1 << 61
+SHORT_LIST = 200
 
 
 class Stream:
@@ -43,30 +45,29 @@ class Stream:
     ) -> np.ndarray:
         """Code `count` numbers; a decoder gives None and gets them, clipped to `low` and `high`."""
         coded = np.zeros(count, int64) if values is None else values.astype(int64).ravel()
-        if differences and values is not None:
-            coded[1:] = np.diff(coded)
-        n_bits = int(np.abs(coded).max(initial=0)).bit_length() if self.encoding else 0
-        _code_numbers(self.reserve(count * (n_bits + 8)), coded)
-        return np.minimum(np.maximum(coded.cumsum() if differences else coded, low), high)
+        n_bits = int(np.abs(coded).max()).bit_length() if values is not None and count > SHORT_LIST else MAX_NUMBER_BITS
+        _code_numbers(self.reserve(count * (n_bits + 9)), coded, low, high, differences)
+        return coded
 
     def number(self, value: int | None, low: int, high: int) -> int:
         return low + int(self.numbers(None if value is None else np.array([value - low]), 1, 0, high - low)[0])
 
 
 @kernel
-def _code_numbers(coder: Coder, values: np.ndarray) -> None:
+def _code_numbers(coder: Coder, values: np.ndarray, low: int, high: int, differences: bool) -> None:
     """Each list learns afresh. In a long one, the recent magnitude picks the context."""
     for context in range(FIRST_CONTEXT, FIRST_CONTEXT + N_CLASSES * NUMBER_CONTEXTS):
         coder.state[CONTEXTS + context] = 0
-    recent = 0  # Eight times a running mean.
+    recent = last = 0  # `recent` is eight times a running mean.
     for index in range(values.size):
         size_class = 0
         while size_class < N_CLASSES - 1 and recent >> (size_class + 3):
             size_class += 1
-        values[index] = code_signed(
-            coder, FIRST_CONTEXT + size_class * NUMBER_CONTEXTS * (values.size > 200), values[index]
-        )
-        recent += min(abs(values[index]), 1 << 40) - (recent >> 3)
+        context = FIRST_CONTEXT + size_class * NUMBER_CONTEXTS * (values.size > SHORT_LIST)
+        value = code_signed(coder, context, values[index] - last)
+        recent += min(abs(value), 1 << 40) - (recent >> 3)
+        values[index] = min(max(last + value, low), high)
+        last += value * differences
 
 
 def pack_numbers(*lists: np.ndarray) -> bytes:

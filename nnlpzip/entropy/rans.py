@@ -7,11 +7,24 @@ functions serve both directions: an encoder records the value that it passes, an
 from typing import NamedTuple
 
 import numpy as np
-from numpy import int64, uint32, uint64
+from numpy import float64, int32, int64, uint32, uint64
 
 from nnlpzip.errors import CorruptError
 from nnlpzip.jit import helper, inlined, kernel
-from nnlpzip.simd import opaque, scratch
+from nnlpzip.simd import (
+    LANES,
+    Vector,
+    convert,
+    load,
+    opaque,
+    pack,
+    reinterpret,
+    scratch,
+    splat,
+    store,
+    unzip,
+    where,
+)
 
 PROB_BITS = 15
 PROB_ONE = 1 << PROB_BITS
@@ -54,6 +67,11 @@ def reserve(coder: Coder, n_symbols: int) -> Coder:
     return Coder(coder.state, words)
 
 
+@inlined
+def has_room(coder: Coder, n_symbols: int) -> bool:
+    return not coder.state[ENCODING] or 2 * (coder.state[N_SYMBOLS] + n_symbols) <= coder.words.size
+
+
 def finish(coder: Coder) -> bytes:
     """Code what an encoder has recorded."""
     n_symbols, n_states = int(coder.state[N_SYMBOLS]), 1
@@ -88,23 +106,46 @@ def check_end(coder: Coder) -> None:
         raise CorruptError("the decoded indices do not match their checksum")
 
 
+@inlined
+def _encode_one(records: np.ndarray, symbol: int, states: np.ndarray, mask: int, out: np.ndarray, at: int) -> int:
+    interval, extra = uint64(records[uint64(2 * symbol)]), uint64(records[uint64(2 * symbol + 1)])
+    frequency, n_raw, slot = interval >> uint64(16), extra >> uint64(16), uint64(symbol & mask)
+    value = uint64(states[slot])
+    overflows = uint64(opaque(value >= frequency << uint64(63 - PROB_BITS) >> n_raw))
+    out[uint64(at - 1)] = uint32(value)  # Branch-free: kept only if it overflows.
+    value = (value >> (overflows << uint64(5))) << n_raw | extra & uint64(0xFFFF)
+    # A dividend that is always wide keeps the CPU from guessing which division to use.
+    quotient = (value + (frequency << uint64(32))) // frequency - uint64(1 << 32)
+    states[slot] = value + quotient * (uint64(PROB_ONE) - frequency) + (interval & uint64(0xFFFF))
+    return at - int(int64(overflows))
+
+
+@inlined
+def _encode_at_once(records: np.ndarray, symbol: int, values: Vector, out: np.ndarray, at: int) -> tuple[Vector, int]:
+    """`_encode_one` for one symbol of each state. A float division is short by one at most."""
+    intervals, extras = unzip(load(records, 2 * symbol), load(records, 2 * symbol + LANES))
+    interval, extra = reinterpret(intervals, int32), reinterpret(extras, int32)
+    frequency, n_raw = convert(interval >> 16 & 0xFFFF, int64), convert(extra >> 16, int64)
+    overflows = values >> 63 - PROB_BITS - n_raw >= frequency
+    at = pack(out, at, convert(values, uint32), overflows)
+    values = where(overflows, values >> 32, values) << n_raw | convert(extra & 0xFFFF, int64)
+    quotient = convert(convert(values, float64) * (1 / convert(frequency, float64)) - 0.5, int64)
+    quotient = where(values - frequency >= quotient * frequency, quotient + 1, quotient)
+    return values + convert(interval & 0xFFFF, int64) + quotient * (PROB_ONE - frequency), at
+
+
 @kernel
 def _encode(state: np.ndarray, records: np.ndarray, n_states: int, out: np.ndarray) -> int:
     """Fill `out` from its end, and return where the stream starts."""
     states, at = scratch(MAX_STATES, int64), out.size
-    for index in range(n_states):
-        states[index] = STATE_MIN + state[CHECKSUM] % STATE_MIN
-    for symbol in range(state[N_SYMBOLS] - 1, -1, -1):
-        interval, extra = uint64(records[uint64(2 * symbol)]), uint64(records[uint64(2 * symbol + 1)])
-        frequency, n_raw, slot = interval >> uint64(16), extra >> uint64(16), uint64(symbol & (n_states - 1))
-        value = uint64(states[slot])
-        overflows = uint64(opaque(value >= frequency << uint64(63 - PROB_BITS) >> n_raw))
-        out[uint64(at - 1)] = uint32(value)  # Branch-free: kept only if it overflows.
-        at -= int(int64(overflows))
-        value = (value >> (overflows << uint64(5))) << n_raw | extra & uint64(0xFFFF)
-        # A dividend that is always wide keeps the CPU from guessing which division to use.
-        quotient = (value + (frequency << uint64(32))) // frequency - uint64(1 << 32)
-        states[slot] = value + quotient * (uint64(PROB_ONE) - frequency) + (interval & uint64(0xFFFF))
+    store(states, 0, splat(STATE_MIN + state[CHECKSUM] % STATE_MIN, int64))
+    n_at_once = state[N_SYMBOLS] & -LANES if n_states == LANES else 0
+    for symbol in range(state[N_SYMBOLS] - 1, n_at_once - 1, -1):
+        at = _encode_one(records, symbol, states, n_states - 1, out, at)
+    values = load(states, 0)
+    for symbol in range(n_at_once - LANES, -1, -LANES):
+        values, at = _encode_at_once(records, symbol, values, out, at)
+    store(states, 0, values)
     at -= 2 * n_states
     for index in range(n_states):
         out[at + 2 * index], out[at + 2 * index + 1] = uint32(states[index]), states[index] >> 32

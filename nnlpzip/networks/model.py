@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import zstandard
 
+from nnlpzip.arrays import aligned
 from nnlpzip.errors import CorruptError
 
 MAGIC = b"NLZN"
@@ -14,14 +15,15 @@ WEIGHTS_FOLDER = Path(__file__).parent / "weights"
 SHIPPED = {1: "default-1.model"}  # By the id in a frame. A better model is a new file; old ones stay for ever.
 NEWEST = max(SHIPPED)
 
-WIDTHS = (32, 24, 12, 4)
+WIDTHS = (32, 16, 8, 4)
 N_INPUTS, N_OUTPUTS = WIDTHS[0], WIDTHS[-1]
 MEAN, SCALE, SHAPE, PULL = range(N_OUTPUTS)
 N_PASS_TYPES = 128  # The first layer has weights of its own for each; the others are shared.
-UNIT = 256  # 1.0 in activations
-WEIGHT_BITS = 10
-MAX_ACTIVATION = 8191  # With any int16 bias and weights up to MAX_WEIGHT, no sum passes 2**31.
-MAX_WEIGHT = 4095
+UNIT = 256  # 1.0 in the outputs
+BYTE_UNIT, INPUT_ZERO, MAX_BYTE = 32, 128, 255  # Inputs and activations are unsigned bytes.
+WEIGHT_UNIT = MAX_WEIGHT = 64  # Two products then fit in an int16, which CPUs without byte sums need.
+SHIFTS = (6, 6, 3)  # Take each layer's sums to its unit.
+BIAS_BITS = 3
 
 ALPHABET = 32
 SCALES_PER_OCTAVE = 6
@@ -34,7 +36,7 @@ N_CONTEXTS = N_SCALES * N_SHAPES
 # Below it they include zero, and q_c ignores their sign, which suits samples that are mostly zero.
 LATTICE_SCALES = np.array([14, 17, 20, 21, 22, 23, 24])
 PULLED_SCALES = 36  # Below this scale, the points of magnitude 1 and 2 are rebuilt nearer their centroids.
-PULL_UNIT = 128
+PULL_UNIT, POINT_UNIT = 128, 1024  # One step, in a model and in the kernels.
 ROWS_PER_CONTEXT = 3  # q_v = 0, q_v = 1, plain rounding
 N_ROWS = N_CONTEXTS * ROWS_PER_CONTEXT
 COSTS_PER_CONTEXT = 64
@@ -47,10 +49,10 @@ _SIZES = [*(int(np.prod(shape)) for shape in _LAYER_SHAPES), N_ROWS * ALPHABET, 
 class Model(NamedTuple):
     """The forms that the kernels read."""
 
-    packed: np.ndarray  # int32 (pass type, word): for every four neurons, their biases, then pairs of weights
+    packed: np.ndarray  # int32 (pass type, word): for every four neurons, their biases, then quads of weights
     bounds: np.ndarray  # int16: see entropy/indices.py
     costs: np.ndarray  # uint8: for each context, the bits that the magnitudes -1, 0, 1, 2, ... take
-    pulls: np.ndarray  # int8: for each context, what is added to the magnitudes 1 and 2; then two spare items
+    pulls: np.ndarray  # int16: for each of 256 contexts, the pulls of the magnitudes 1 and 2 as a low and a high byte
 
 
 class Tables(NamedTuple):
@@ -90,10 +92,11 @@ def parse(data: bytes) -> tuple[list[np.ndarray], Tables]:
 def load(data: bytes) -> Model:
     layers, (frequencies, pulls) = parse(data)
     packed = np.hstack([np.broadcast_to(rows := _pack(layer), (N_PASS_TYPES, rows.shape[1])) for layer in layers])
-    bounds = np.append(-1, frequencies.cumsum(1) - 1).astype(np.int16)
-    return Model(
-        np.ascontiguousarray(packed), bounds, _point_costs(frequencies), np.append(pulls, [0, 0]).astype(np.int8)
-    )
+    bounds = aligned(ALPHABET + frequencies.size, np.int16)[ALPHABET - 1 :]  # Each row fills one cache line.
+    bounds[:] = np.append(-1, frequencies.cumsum(1) - 1)
+    pairs = np.zeros((256, 2), np.int8)
+    pairs[: PULLED_SCALES * N_SHAPES] = pulls[: PULLED_SCALES * N_SHAPES]
+    return Model(np.ascontiguousarray(packed), bounds, _point_costs(frequencies), pairs.view(np.int16).ravel())
 
 
 @functools.cache
@@ -104,8 +107,8 @@ def shipped(model_id: int = NEWEST) -> bytes:
 
 
 def _pack(layer: np.ndarray) -> np.ndarray:
-    pairs = np.ascontiguousarray(layer[..., :-1], "<i2").view("<i4")
-    words = np.concatenate([layer[..., -1:].astype(np.int32) << WEIGHT_BITS, pairs], axis=-1)
+    quads = np.ascontiguousarray(layer[..., :-1], np.int8).view("<i4")
+    words = np.concatenate([layer[..., -1:].astype(np.int32) << BIAS_BITS, quads], axis=-1)
     return words.reshape(len(layer), -1, 4, words.shape[-1]).swapaxes(2, 3).reshape(len(layer), -1)
 
 

@@ -6,10 +6,9 @@ import dataclasses
 import numpy as np
 
 from nnlpzip.codecs.layers.layer import Engine
-from nnlpzip.codecs.passes.level import BATCH_CODED, RUN_NETWORK, RUN_SEARCH, Hook, Work, new_work, search_batch
-from nnlpzip.codecs.passes.pyramid import Session
-from nnlpzip.codecs.passes.sheets import Sheets
-from nnlpzip.entropy.indices import ESCAPE, LOW_BITS_MASK
+from nnlpzip.codecs.passes.branches import search_batch
+from nnlpzip.codecs.passes.work import BATCH_CODED, RUN_NETWORK, RUN_SEARCH, Hook, Work, new_work
+from nnlpzip.entropy.indices import EMPTY, ESCAPE, LOW_BITS_MASK
 from nnlpzip.networks import model
 from nnlpzip.networks.inference import INPUT_WORDS, OUTPUT_WORDS, evaluate
 from nnlpzip.quantize.coupled import Code
@@ -48,30 +47,27 @@ class Recorder:
         return inputs, labels, pass_types
 
     def attached(self, engine: Engine) -> Engine:
-        return dataclasses.replace(engine, work_for=self._work_for, watcher=self._on_level)
+        self._model = engine.model
+        return dataclasses.replace(engine, work_for=self._work_for)
 
     def _work_for(self, code: Code) -> Work:
         if code not in self._works:
             self._works[code] = new_work(code, hook=ctypes.cast(self._hook, ctypes.c_void_p).value or 0)
-        return self._works[code]
-
-    def _on_level(self, session: Session, sheets: Sheets, live: np.ndarray) -> None:
-        self._session, self._sheets, self._live = session, sheets, live
-        self._pass_type, self._n_done = -1, 0
+        self._code, self._work, self._has_outputs = code, self._works[code], False
+        return self._work
 
     def _on_stage(self, message: int, n_vectors: int) -> None:
-        session, (pass_type, stage) = self._session, divmod(message, 4)
+        work, (pass_type, stage) = self._work, divmod(message, 4)
         if stage == RUN_NETWORK:
-            evaluate(session.model.packed[pass_type], session.work.inputs, session.work.outputs, n_vectors)
+            evaluate(self._model.packed[pass_type], work.inputs, work.outputs, n_vectors)
+            self._has_outputs = True
         elif stage == RUN_SEARCH:
-            search_batch(session.options.code, session.work, n_vectors)
+            search_batch(self._code, work, n_vectors)
         elif stage == BATCH_CODED:
-            first = self._n_done if pass_type == self._pass_type else 0
-            self._pass_type, self._n_done = pass_type, first + n_vectors
-            valid = self._sheets.valid.reshape(-1, LANES)[self._live[first : self._n_done] // LANES] != 0
-            self._count(session.work, valid)
-            if session.options.network and self._rng is not None:
-                self._keep(session.work, pass_type, valid)
+            valid = work.tables.reshape(-1, LANES)[:n_vectors] & EMPTY == 0
+            self._count(work, valid)
+            if self._has_outputs and self._rng is not None:
+                self._keep(work, pass_type, valid)
 
     def _count(self, work: Work, valid: np.ndarray) -> None:
         n_samples = valid.size
@@ -85,7 +81,7 @@ class Recorder:
             at = np.flatnonzero((np.abs(points) == size) & ((tables >> 8) % model.ROWS_PER_CONTEXT == 0))
             contexts, beyond = (
                 (tables[at] >> 8) // model.ROWS_PER_CONTEXT,
-                work.targets[at] * np.sign(points[at]) - rebuilt[at],
+                work.targets[at] * np.sign(points[at]) - rebuilt[at] / model.POINT_UNIT,
             )
             for column, weights in enumerate((None, beyond)):
                 self.misses[:, size - 1, column] += np.bincount(contexts, weights, model.N_CONTEXTS)
@@ -101,8 +97,8 @@ class Recorder:
         own_pull = work.outputs.reshape(-1, OUTPUT_WORDS // LANES, LANES)[kept, model.PULL].clip(
             -model.UNIT, model.UNIT
         )
-        unpulled = work.ones.reshape(-1, LANES)[kept] - own_pull * (0.25 / model.UNIT)
+        unpulled = (work.ones.reshape(-1, LANES)[kept] - own_pull) / model.POINT_UNIT
         excess = np.where(np.abs(point) == 1, target * point - unpulled, np.nan)
-        pairs = work.inputs.view(np.int16).reshape(-1, INPUT_WORDS // LANES, LANES, 2)[kept]
+        quads = work.inputs.view(np.uint8).reshape(-1, INPUT_WORDS // LANES, LANES, 4)[kept]
         labels = np.stack([base, target + shift, excess, valid], axis=-1).astype(np.float32)
-        self._recent.append((pairs.copy(), labels, np.full(len(valid), pass_type)))
+        self._recent.append(((quads - model.INPUT_ZERO).view(np.int8), labels, np.full(len(valid), pass_type)))

@@ -13,8 +13,8 @@ from nnlpzip.training.examples import BASE, EXCESS, RESIDUAL, WEIGHT
 from nnlpzip.training.tables import SHAPE_OFFSET, STUDENT_FREEDOM, STUDENT_WIDTH
 
 GROUPS_PER_BATCH, VECTORS_PER_GROUP = 16, 6  # A group shares its pass type, and so its first layer.
-OWN_WEIGHT_GRID = 8  # What sets a pass type apart is rounded to this, which makes the model much smaller.
-WEIGHT_ONE = 1 << model.WEIGHT_BITS
+ROUNDED_SHARE = 0.5  # The last steps of a fit see the weights as they will be rounded.
+MAX_ACTIVATION = model.MAX_BYTE / model.BYTE_UNIT
 SHAPE_PRICE = 0.001  # Drives truly normal samples to the first shape, whose tables then suit them exactly.
 
 
@@ -33,25 +33,38 @@ class Network(torch.nn.Module):
             last.weight.mul_(0.1)
             last.bias[:] = torch.tensor([0, 0.3, 3, 0])
 
-    def forward(self, inputs: torch.Tensor, pass_types: torch.Tensor) -> torch.Tensor:
-        """(group, sample, input) to (group, output, sample)"""
+    def weights(self, pass_types: torch.Tensor, rounded: bool) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """Each layer's weights, as (input, neuron), and biases. The first has them for each pass type."""
         first, own = self.layers[0], self.own[pass_types] + self.kind[pass_types // 32]
-        hidden = torch.baddbmm(own[:, -1:] + first.bias, inputs, own[:, :-1] + first.weight.T).relu_()
-        return self.layers[2](self.layers[1](hidden).relu_()).transpose(1, 2).contiguous()
+        layers = [(own[:, :-1] + first.weight.T, own[:, -1:] + first.bias)]
+        layers += [(layer.weight.T, layer.bias) for layer in self.layers[1:]]
+        return [(_as_stored(weights, rounded), biases) for weights, biases in layers]
+
+    def forward(self, inputs: torch.Tensor, pass_types: torch.Tensor, rounded: bool) -> torch.Tensor:
+        """(group, sample, input) to (group, output, sample)"""
+        first, second, last = self.weights(pass_types, rounded)
+        hidden = torch.baddbmm(first[1], inputs, first[0]).clamp(0, MAX_ACTIVATION).flatten(0, 1)
+        hidden = torch.addmm(second[1], hidden, second[0]).clamp(0, MAX_ACTIVATION)
+        return torch.addmm(last[1], hidden, last[0]).unflatten(0, inputs.shape[:2]).transpose(1, 2).contiguous()
 
     def rounded(self) -> list[np.ndarray]:
         """As `model.serialise` takes them."""
-        scale = np.append(np.full(model.N_INPUTS, WEIGHT_ONE), model.UNIT)
-        layers = []
-        for layer in self.layers:
-            weight, bias = layer.weight.detach().cpu().numpy(), layer.bias.detach().cpu().numpy()
+        layers, pass_types = [], torch.arange(model.N_PASS_TYPES, device=self.own.device)
+        for index, layer in enumerate(self.weights(pass_types, rounded=True)):
+            weights, biases = (part.detach().cpu().numpy() * model.WEIGHT_UNIT for part in layer)
+            weights = np.rint(weights).reshape(-1, *weights.shape[-2:]).swapaxes(1, 2)
             # The half makes up for the sums being rounded down.
-            layers.append(np.rint(np.column_stack([weight * WEIGHT_ONE, bias * model.UNIT + 0.5]))[None])
-        own, kind = (part.detach().cpu().numpy().swapaxes(1, 2) * scale for part in (self.own, self.kind))
-        layers[0] = layers[0] + np.rint(kind).repeat(32, axis=0) + np.rint(own / OWN_WEIGHT_GRID) * OWN_WEIGHT_GRID
-        for layer in layers:
-            np.clip(layer[..., :-1], -model.MAX_WEIGHT, model.MAX_WEIGHT, out=layer[..., :-1])
+            sums = biases.reshape(len(weights), -1) * model.BYTE_UNIT + 0.5 * (1 << model.SHIFTS[index])
+            sums -= weights.sum(2) * model.INPUT_ZERO * (index == 0)
+            layers.append(np.dstack([weights, np.rint(sums / (1 << model.BIAS_BITS)).clip(-32768, 32767)]))
         return layers
+
+
+def _as_stored(weights: torch.Tensor, rounded: bool) -> torch.Tensor:
+    """Gradients pass straight through the rounding."""
+    stored = weights.detach().clamp(-1, 1)
+    stored = (stored * model.WEIGHT_UNIT).round_() / model.WEIGHT_UNIT if rounded else stored
+    return weights + (stored - weights.detach())
 
 
 def cost_in_bits(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -89,19 +102,22 @@ def fit(
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.995), fused=True)
     rates = [learning_rate, learning_rate / 2, learning_rate / 4]
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, n_steps, pct_start=0.1, cycle_momentum=False)
-    flips = torch.ones(GROUPS_PER_BATCH, 1, model.N_INPUTS, device=device) / model.UNIT
+    flips = torch.ones(GROUPS_PER_BATCH, 1, model.N_INPUTS, device=device) / model.BYTE_UNIT
     flips[::2, :, SIGNED_INPUTS] *= -1  # The negative of any data is as likely as the data.
-    for _ in range(n_steps):
+    for step in range(n_steps):
         pass_types = rng.choice(model.N_PASS_TYPES, GROUPS_PER_BATCH, p=chances)
         within = rng.integers(counts[pass_types, None], size=(GROUPS_PER_BATCH, VECTORS_PER_GROUP))
         picked = torch.from_numpy(order[(counts.cumsum() - counts)[pass_types, None] + within].ravel()).to(device)
         batch = inputs[picked].reshape(GROUPS_PER_BATCH, -1, model.N_INPUTS) * flips
         answers = labels[picked].reshape(GROUPS_PER_BATCH, -1, labels.shape[-1]).transpose(1, 2).contiguous()
         answers[::2, RESIDUAL] *= -1
-        loss = cost_in_bits(network(batch, torch.from_numpy(pass_types).to(device)), answers)
+        outputs = network(batch, torch.from_numpy(pass_types).to(device), step > (1 - ROUNDED_SHARE) * n_steps)
+        loss = cost_in_bits(outputs, answers)
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.layers.parameters(), 0.5)
         optimiser.step()
+        for layer in network.layers:
+            layer.weight.data.clamp_(-1, 1)
         schedule.step()
         advance()

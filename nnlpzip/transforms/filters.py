@@ -1,60 +1,40 @@
-"""One level of the CDF 9/7 wavelet, and cubic interpolation, as symmetric filters on an interleaved grid.
+"""The CDF 9/7 wavelet by lifting, and cubic interpolation. Edges are mirrored about their last cell.
 
-Even cells hold the coarse band and odd cells the details. Edges are mirrored about their last cell.
+Even cells hold the coarse band and odd cells the details. Along a row, the two lie apart in `lines`, a work area of
+three equal parts: the even cells, the odd cells, and a spare.
 """
 
-import math
-
 import numpy as np
-from numpy import float32, int64, uint64
+from numpy import float32
 
-from nnlpzip.jit import helper, inlined, kernel
-from nnlpzip.simd import LANES, Vector, load, load_up_to, scratch, splat, store, store_up_to
+from nnlpzip.arrays import aligned
+from nnlpzip.jit import helper, inlined
+from nnlpzip.simd import (
+    LANE_NUMBERS,
+    LANES,
+    following,
+    interleave,
+    load,
+    load_up_to,
+    preceding,
+    reverse,
+    splat,
+    store,
+    store_up_to,
+    unzip,
+    where,
+)
 
-REACH = 4
-N_CELLS = 2 * REACH + 1
-CHUNK = 512  # Cells of a row that are filtered together, so that nine rows of them stay in the first cache.
+CHUNK, ROWS_AT_ONCE = 1024, 8  # The cells that are lifted together, which stay in the first cache.
 
-# Taps from the centre outwards, for even and for odd outputs.
-_LOW = [0.6029490182363579, 0.2668641184428723, -0.07822326652898785, -0.01686411844287495, 0.02674875741080976]
-_HIGH = [1.115087052456994, -0.5912717631142470, -0.05754352622849957, 0.09127176311424948, 0.0]
-CUBIC = np.array([[1, 0, 0, 0, 0], [0, 9 / 16, 0, -1 / 16, 0]], float32)
+# Each step adds this much of both neighbours: to the odd cells, then to the even ones, and so on.
+LIFTS = np.array([-1.586134342059924, -0.052980118572961, 0.882911075530934, 0.443506852043971], float32)
 # By depth, the gains of the two bands that give every synthesis function unit energy.
-_GAINS = [(1.402, 0.7213), (1.448, 0.7014), (1.429, 0.7102), (1.418, 0.7148), (1.415, 0.7162)]
+GAINS = np.array([(1.1397, 0.8873), (1.1771, 0.8628), (1.1616, 0.8737), (1.1527, 0.8793), (1.1502, 0.8811)])
 
 
-def _wavelet(low_gain: float, high_gain: float) -> tuple[np.ndarray, np.ndarray]:
-    low, high, odd = np.array(_LOW), np.array(_HIGH), np.arange(REACH + 1) % 2 == 1
-    from_low, from_high = np.where(odd, -high, high) / low_gain, np.where(odd, -low, low) / high_gain
-    synthesis = [np.where(odd, from_high, from_low), np.where(odd, from_low, from_high)]
-    return np.array([low * low_gain, high * high_gain], float32), np.array(synthesis, float32)
-
-
-_WAVELETS = [_wavelet(*gains) for gains in _GAINS]
-
-
-def analysis_taps(depth: int) -> np.ndarray:
-    return _WAVELETS[min(depth, len(_WAVELETS) - 1)][0]
-
-
-def synthesis_taps(depth: int) -> np.ndarray:
-    return _WAVELETS[min(depth, len(_WAVELETS) - 1)][1]
-
-
-def filtered(grid: np.ndarray, n_active: int, taps: np.ndarray, spare: np.ndarray | None = None) -> np.ndarray:
-    """Filter the last `n_active` axes, first to last. `spare` may be overwritten, and may be `grid` itself."""
-    source = grid.reshape(-1)
-    buffers = [np.empty_like(source), np.empty_like(source) if spare is None else spare.reshape(-1)]
-    for turn, axis in enumerate(range(grid.ndim - n_active, grid.ndim)):
-        _filter_axis(source, buffers[turn % 2], grid.shape[axis], math.prod(grid.shape[axis + 1 :]), taps)
-        source = buffers[turn % 2]
-    return source.reshape(grid.shape)
-
-
-def filtered_along(grid: np.ndarray, axis: int, taps: np.ndarray) -> np.ndarray:
-    result = np.empty_like(grid)
-    _filter_axis(grid.reshape(-1), result.reshape(-1), grid.shape[axis], math.prod(grid.shape[axis + 1 :]), taps)
-    return result
+def new_lines(width: int) -> np.ndarray:
+    return aligned(3 * (width // (4 * LANES) + 2) * 2 * LANES)
 
 
 @inlined
@@ -65,55 +45,130 @@ def _mirrored(index: int, length: int) -> int:
 
 
 @inlined
-def _apply(source: np.ndarray, at: int, cells: np.ndarray, taps: tuple[Vector, ...], count: int) -> Vector:
-    result = load_up_to(source, at + cells[REACH], count) * taps[0]
-    for k in range(1, REACH + 1):
-        result += (
-            load_up_to(source, at + cells[REACH - k], count) + load_up_to(source, at + cells[REACH + k], count)
-        ) * taps[k]
-    return result
+def take_row(grid: np.ndarray, start: int, width: int, lines: np.ndarray) -> None:
+    pitch = lines.size // 3
+    for x in range(0, width, 2 * LANES):
+        evens, odds = unzip(load_up_to(grid, start + x, width - x), load_up_to(grid, start + x + 32, width - x - 32))
+        store(lines, x >> 1, evens)
+        store(lines, pitch + (x >> 1), odds)
 
 
-PADDED_CHUNK = CHUNK + 2 * LANES
+@inlined
+def give_row(lines: np.ndarray, grid: np.ndarray, start: int, width: int, base: np.ndarray) -> None:
+    """Undo `take_row`, and add `base` unless it is empty. Up to 63 cells after the row are spoilt."""
+    pitch = lines.size // 3
+    for x in range(0, width, 2 * LANES):
+        low, high = interleave(load(lines, x >> 1), load(lines, pitch + (x >> 1)))
+        if base.size:
+            low, high = low + load(base, start + x), high + load(base, start + x + LANES)
+        store(grid, start + x, low)
+        if width - x > LANES:
+            store(grid, start + x + LANES, high)
+
+
+@inlined
+def _lift_odds(lines: np.ndarray, evens: int, odds: int, width: int, weight: float) -> None:
+    own, lanes = load(lines, evens), load(LANE_NUMBERS, 0)
+    for x in range(0, width >> 1, LANES):
+        later = load(lines, evens + x + LANES)
+        right = where(lanes < ((width - 1) >> 1) - x, following(own, later), own)
+        store(lines, odds + x, load(lines, odds + x) + (own + right) * weight)
+        own = later
+
+
+@inlined
+def _lift_evens(lines: np.ndarray, evens: int, odds: int, width: int, weight: float) -> None:
+    earlier, lanes = reverse(load(lines, odds)), load(LANE_NUMBERS, 0)
+    for x in range(0, (width + 1) >> 1, LANES):
+        own = load(lines, odds + x)
+        left = preceding(earlier, own)
+        right = where(lanes < (width >> 1) - x, own, left)
+        store(lines, evens + x, load(lines, evens + x) + (left + right) * weight)
+        earlier = own
+
+
+@inlined
+def lift_row(lines: np.ndarray, width: int) -> None:
+    for step in range(0, 4, 2):
+        _lift_odds(lines, 0, lines.size // 3, width, LIFTS[step])
+        _lift_evens(lines, 0, lines.size // 3, width, LIFTS[step + 1])
+
+
+@inlined
+def unlift_row(lines: np.ndarray, width: int) -> None:
+    for step in range(3, 0, -2):
+        _lift_evens(lines, 0, lines.size // 3, width, -LIFTS[step])
+        _lift_odds(lines, 0, lines.size // 3, width, -LIFTS[step - 1])
+
+
+@inlined
+def _lift_one_row(grid: np.ndarray, at: int, above: int, below: int, weight: float, count: int) -> None:
+    for x in range(0, count, LANES):
+        both = load_up_to(grid, above + x, count - x) + load_up_to(grid, below + x, count - x)
+        store_up_to(grid, at + x, load_up_to(grid, at + x, count - x) + both * weight, count - x)
+
+
+@inlined
+def _lift_inner_rows(grid: np.ndarray, at: int, end: int, width: int, weights: tuple[float, ...], count: int) -> None:
+    """All four steps down one vector of columns, with the rows between them in registers."""
+    a, b = load_up_to(grid, at - 4 * width, count), load_up_to(grid, at - 3 * width, count)
+    c, d = load_up_to(grid, at - 2 * width, count), load_up_to(grid, at - width, count)
+    while at < end:
+        later = load_up_to(grid, at + width, count)
+        leader = load_up_to(grid, at, count) + (d + later) * weights[0]
+        d += (c + leader) * weights[1]
+        c += (b + d) * weights[2]
+        store_up_to(grid, at - 3 * width, b + (a + c) * weights[3], count)
+        store_up_to(grid, at - 2 * width, c, count)
+        a, b, c, d, at = c, d, leader, later, at + 2 * width
+    store_up_to(grid, at - 3 * width, b, count)
+    store_up_to(grid, at - 2 * width, c, count)
 
 
 @helper
-def _filter_rows(source: np.ndarray, target: np.ndarray, length: int, taps: np.ndarray) -> None:
-    row, cells = scratch(PADDED_CHUNK, float32), scratch(N_CELLS, int64)
-    for k in range(REACH + 1):
-        cells[REACH - k], cells[REACH + k] = -k, k
-        for lane in range(LANES):
-            row[k * LANES + lane] = taps[lane & 1, k]
-    vectors = load(row, 0), load(row, LANES), load(row, 2 * LANES), load(row, 3 * LANES), load(row, 4 * LANES)
-    for start in range(0, source.size, length):
-        for first in range(0, length, CHUNK):
-            count = min(CHUNK, length - first)
-            for x in range(0, count, LANES):
-                store(row, LANES + x, load_up_to(source, start + first + x, count - x))
-            for k in range(1, REACH + 1):
-                row[LANES - k] = source[uint64(start + _mirrored(first - k, length))]
-                row[uint64(LANES + count - 1 + k)] = source[uint64(start + _mirrored(first + count - 1 + k, length))]
-            for x in range(0, count, LANES):
-                store_up_to(target, start + first + x, _apply(row, LANES + x, cells, vectors, LANES), count - x)
-
-
-@kernel
-def _filter_axis(source: np.ndarray, target: np.ndarray, length: int, stride: int, taps: np.ndarray) -> None:
-    if stride == 1:
-        _filter_rows(source, target, length, taps)
-        return
-    cells = scratch(N_CELLS, int64)
-    for block in range(0, source.size, length * stride):
-        for first in range(block, block + stride, CHUNK):
-            end = min(first + CHUNK, block + stride)
-            for index in range(length):
-                for k in range(N_CELLS):
-                    cells[k] = _mirrored(index + k - REACH, length) * stride
-                own = taps[index & 1]
-                a, b, c = splat(own[0], float32), splat(own[1], float32), splat(own[2], float32)
-                vectors = a, b, c, splat(own[3], float32), splat(own[4], float32)
-                for at in range(first, end, LANES):
-                    if end - at >= LANES:
-                        store(target, at + index * stride, _apply(source, at, cells, vectors, LANES))
+def lift_rows(grid: np.ndarray, start: int, n_rows: int, width: int, inverse: bool) -> None:
+    """In place, from row to row. Each step follows one row behind the step before it."""
+    weights = (-LIFTS[3], -LIFTS[2], -LIFTS[1], -LIFTS[0]) if inverse else (LIFTS[0], LIFTS[1], LIFTS[2], LIFTS[3])
+    for first in range(start, start + width, CHUNK):
+        count, leader = min(CHUNK, start + width - first), 1 - inverse
+        while leader < n_rows + 3:
+            if 4 <= leader < n_rows - 1:
+                last = min(leader + ROWS_AT_ONCE, n_rows - 1)
+                for x in range(0, count, LANES):
+                    at, end = first + leader * width + x, first + last * width + x
+                    if count - x >= LANES:
+                        _lift_inner_rows(grid, at, end, width, weights, LANES)
                     else:
-                        store_up_to(target, at + index * stride, _apply(source, at, cells, vectors, end - at), end - at)
+                        _lift_inner_rows(grid, at, end, width, weights, count - x)
+                leader = last + ((last - leader) & 1)
+                continue
+            for step in range(max(leader - n_rows + 1, 0), min(leader + 1, 4)):
+                row = leader - step
+                above, below = first + abs(row - 1) * width, first + _mirrored(row + 1, n_rows) * width
+                _lift_one_row(grid, first + row * width, above, below, weights[step], count)
+            leader += 2
+
+
+@inlined
+def interpolate_row(coarse: np.ndarray, start: int, width: int, lines: np.ndarray) -> None:
+    """Three lifts of a copy of the coarse cells come to the taps (-1, 9, 9, -1) / 16."""
+    pitch, count = lines.size // 3, (width + 1) >> 1
+    for x in range(0, count, LANES):
+        cells = load_up_to(coarse, start + x, count - x)
+        store(lines, x, cells)
+        store(lines, pitch + x, splat(0, float32))
+        store(lines, 2 * pitch + x, cells)
+    _lift_odds(lines, 2 * pitch, pitch, width, float32(0.5))
+    _lift_evens(lines, 2 * pitch, pitch, width, float32(-0.5))
+    _lift_odds(lines, 2 * pitch, pitch, width, float32(0.25))
+
+
+@helper
+def interpolate_rows(grid: np.ndarray, start: int, n_rows: int, width: int) -> None:
+    """In place: the odd rows from the even ones."""
+    for row in range(1, n_rows, 2):
+        a, b = start + _mirrored(row - 3, n_rows) * width, start + (row - 1) * width
+        c, d = start + _mirrored(row + 1, n_rows) * width, start + _mirrored(row + 3, n_rows) * width
+        for x in range(0, width, LANES):
+            near, far = load(grid, b + x) + load(grid, c + x), load(grid, a + x) + load(grid, d + x)
+            store_up_to(grid, start + row * width + x, near * float32(9 / 16) - far * float32(1 / 16), width - x)

@@ -1,6 +1,5 @@
 """Dense orthogonal transforms along one axis. Sums run in a fixed order, so no BLAS is used."""
 
-import functools
 import math
 
 import numpy as np
@@ -9,22 +8,9 @@ from numpy import float32, int64, uint64
 from nnlpzip.jit import inlined, kernel
 from nnlpzip.simd import LANES, count_true, load, load_up_to, scratch, splat, store, store_up_to
 from nnlpzip.transforms.plan import MAX_MATRIX_SIDE
-from nnlpzip.transforms.portable import cosine_of_turns
 
 PANEL_SIZE = MAX_MATRIX_SIDE * LANES
 N_ROW_GROUPS = 64
-FOLDED_SIDE = 384
-ROOT_HALF = float32(math.sqrt(0.5))
-
-
-@functools.lru_cache(maxsize=12)
-def cosine_matrices(side: int) -> tuple[np.ndarray, np.ndarray]:
-    """The orthonormal DCT-II and its transpose."""
-    cosines = (cosine_of_turns(np.arange(4 * side), 4 * side) * math.sqrt(2 / side)).astype(float32)
-    index = np.arange(side, dtype=np.int32)
-    matrix = cosines[np.outer(index, 2 * index + 1) % (4 * side)]
-    matrix[0] = math.sqrt(1 / side)
-    return matrix, np.ascontiguousarray(matrix.T)
 
 
 def along_axis(grid: np.ndarray, axis: int, matrix: np.ndarray, transpose: np.ndarray) -> np.ndarray:
@@ -37,30 +23,6 @@ def along_axis(grid: np.ndarray, axis: int, matrix: np.ndarray, transpose: np.nd
     else:
         _multiply(matrix, grid.reshape(-1, side, inner), result.reshape(-1))
     return result
-
-
-def cosines_along(grid: np.ndarray, axis: int, inverse: bool = False) -> np.ndarray:
-    """The cosine transform. Its rows are even or odd, so a long axis is folded into two halves, which is less work."""
-    side, way = grid.shape[axis], -1 if inverse else 1
-    if side % 2 or side < FOLDED_SIDE:
-        return along_axis(grid, axis, *cosine_matrices(side)[::way])
-    parts = slice(side // 2), slice(None, side // 2 - 1, -1), slice(0, None, 2), slice(1, None, 2)
-    front, back, evens, odds = ((*[slice(None)] * axis, part) for part in parts)
-    result = np.empty(grid.shape, float32)
-    if inverse:
-        sums = cosines_along(grid[evens] * ROOT_HALF, axis, inverse)
-        differences = along_axis(grid[odds], axis, *_odd_rows(side)[::-1])
-        result[front], result[back] = sums + differences, sums - differences
-    else:
-        result[evens] = cosines_along(grid[front] + grid[back], axis) * ROOT_HALF
-        result[odds] = along_axis(grid[front] - grid[back], axis, *_odd_rows(side))
-    return result
-
-
-@functools.lru_cache(maxsize=8)
-def _odd_rows(side: int) -> tuple[np.ndarray, np.ndarray]:
-    rows = cosine_matrices(side)[0][1::2, : side // 2]
-    return np.ascontiguousarray(rows), np.ascontiguousarray(rows.T)
 
 
 @inlined

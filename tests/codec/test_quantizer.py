@@ -7,7 +7,8 @@ import pytest
 
 import nnlpzip
 from nnlpzip.codecs.control import search as searching
-from nnlpzip.codecs.passes.level import BATCH_CODED, new_work, search_batch
+from nnlpzip.codecs.passes.branches import search_batch
+from nnlpzip.codecs.passes.work import BATCH_CODED, new_work
 from nnlpzip.entropy.indices import LATTICE
 from nnlpzip.quantize.coupled import CODES, MAX_BRANCH_COST, count_lanes
 from nnlpzip.training.examples import Recorder
@@ -62,7 +63,7 @@ class BlockChecker(Recorder):
 
     def _on_stage(self, message, n_vectors):
         super()._on_stage(message, n_vectors)
-        code, work = self._session.options.code, self._session.work
+        code, work = self._code, self._work
         if message % 4 == BATCH_CODED and code.n_states > 1:
             points, tables = work.points[: 32 * n_vectors], work.tables[: 32 * n_vectors]
             q_v = work.subsets[: 32 * n_vectors] & 1

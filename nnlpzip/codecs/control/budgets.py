@@ -10,9 +10,9 @@ from nnlpzip.codecs.control.squares import MAX_PEAK
 from nnlpzip.codecs.control.task import Noise, Task
 from nnlpzip.codecs.control.water import Aim
 from nnlpzip.codecs.control.weighting import weigh
-from nnlpzip.codecs.layers.layer import MAX_STEP
 from nnlpzip.codecs.layers.outline import MAX_LAYERS
 from nnlpzip.codecs.layers.stack import Stack
+from nnlpzip.codecs.layers.steps import MAX_STEP, storable
 from nnlpzip.codecs.statistics import moments_of
 
 NEARLY_FULL, GOOD_USE, AIMED_USE = 0.96, 0.975, 0.99
@@ -104,4 +104,4 @@ def _topped_up(task: Task, stack: Stack, best: Outcome, n_bytes: int) -> Outcome
 
 def _between(too_fine: float, too_coarse: float, least: float, stride: float) -> float:
     step = stride * too_fine if too_coarse == math.inf else math.sqrt(too_fine * too_coarse) or too_coarse / stride
-    return float(np.float16(min(max(step, least), MAX_STEP)))
+    return storable(step, least)

@@ -3,46 +3,82 @@
 import math
 
 import numpy as np
-from numpy import float32
+from numpy import float32, int32, int64, uint64
 
+from nnlpzip.jit import kernel
+from nnlpzip.simd import LANES, convert, load, load_up_to, minimum, reinterpret, scratch, splat, store_up_to, total
 from nnlpzip.transforms import filters
-from nnlpzip.transforms.matrices import along_axis, cosine_matrices
+from nnlpzip.transforms.cosines import cosines_along
+from nnlpzip.transforms.plan import MAX_AXES
 
 
+@kernel
 def cost_of(coefficients: np.ndarray, step: float) -> float:
-    """Rough bits for each cell."""
-    energy = np.square(coefficients * float32(1 / step))
-    energy += 1
-    return 0.5 * float(np.log2(energy, out=energy).sum()) / energy.size
+    """Rough bits for each cell: the mean of log2(1 + energy) / 2, by a parabola within each octave."""
+    summed, per_step = splat(0, float32), float32(1 / step)
+    for at in range(0, coefficients.size, LANES):
+        value = load_up_to(coefficients, at, coefficients.size - at) * per_step
+        bits = reinterpret(minimum(value * value, 1e30) + 1, int32) - (127 << 23)
+        within = convert(bits & (1 << 23) - 1, float32) * 2.0**-23
+        summed += convert(bits, float32) * 2.0**-23 + within * (1 - within) * (0.42 - 0.15 * within)
+    return 0.5 * float(total(summed)) / coefficients.size
+
+
+@kernel
+def _lift_each_row(rows: np.ndarray, n_levels: int, lines: np.ndarray) -> None:
+    """In place: the wavelet of each row, with its coarse cells first."""
+    for start in range(0, rows.size, rows.shape[1]):
+        width = rows.shape[1]
+        for depth in range(n_levels):
+            if width > 1:
+                filters.take_row(rows, start, width, lines)
+                filters.lift_row(lines, width)
+                for odd in range(2):
+                    gain = float32(filters.GAINS[min(depth, len(filters.GAINS) - 1), odd])
+                    first, count = start + odd * ((width + 1) >> 1), (width + 1 - odd) >> 1
+                    for x in range(0, count, LANES):
+                        store_up_to(rows, first + x, load(lines, odd * (lines.size // 3) + x) * gain, count - x)
+            width = (width + 1) >> 1
 
 
 def wavelet_of(lines: np.ndarray, n_levels: int = 5) -> np.ndarray:
-    """The coefficients, in no useful order. Short lines are filtered side by side."""
-    axis = int(lines.shape[1] > 32 * len(lines))
-    lines, bands = lines if axis else np.ascontiguousarray(lines.T), []
-    for depth in range(min(n_levels, (lines.shape[axis] - 1).bit_length())):
-        both = filters.filtered_along(lines, axis, filters.analysis_taps(depth))
-        bands.append(both[:, 1::2] if axis else both[1::2])
-        lines = np.ascontiguousarray(both[:, ::2] if axis else both[::2])
-    return np.concatenate([lines, *bands], axis=axis)
+    """The coefficients, in no useful order."""
+    result = lines.copy()
+    _lift_each_row(result, n_levels, filters.new_lines(lines.shape[1]))
+    return result
+
+
+@kernel
+def _copy_patches(grid: np.ndarray, axes: np.ndarray, n_patches: int, bundle: np.ndarray) -> None:
+    """`axes` has each one's size, stride, and side in a patch. The bundle is (other axes, patch, last axis)."""
+    places, (_, stride, length) = scratch(MAX_AXES, int64), axes[-1]
+    for patch in range(n_patches):
+        corner = 0
+        for turn in range(len(axes)):
+            place = ((patch + 0.5) / n_patches + 0.37 * turn * patch) % 1
+            corner += int(place * (axes[turn, 0] - axes[turn, 2] + 1)) * axes[turn, 1]
+            places[turn] = 0
+        for at in range(patch * length, bundle.size, n_patches * length):
+            for x in range(length):
+                bundle[uint64(at + x)] = grid[uint64(corner + x * stride)]
+            for axis in range(len(axes) - 2, -1, -1):
+                places[axis] += 1
+                corner += axes[axis, 1]
+                if places[axis] < axes[axis, 2]:
+                    break
+                places[axis], corner = 0, corner - axes[axis, 2] * axes[axis, 1]
 
 
 def bundle_along(grid: np.ndarray, axis: int, length: int, n_cells: int) -> np.ndarray:
     """Lines along `axis`. They come in small patches, each with a cosine transform across it."""
-    others = [other for other in range(grid.ndim) if other != axis]
     widest = 8 if grid.ndim == 2 or (grid.ndim == 3 and 128 * length <= n_cells) else 4 if grid.ndim == 3 else 2
-    sides = [length if index == axis else min(widest, size) for index, size in enumerate(grid.shape)]
-    n_patches = min(max(n_cells // math.prod(sides), 2), grid.size // math.prod(sides))
-    patches = []
-    for index in range(n_patches):
-        places = [((index + 0.5) / n_patches + 0.37 * turn * index) % 1 for turn in range(grid.ndim)]
-        starts = {
-            dim: int(place * (grid.shape[dim] - sides[dim] + 1))
-            for dim, place in zip([*others, axis], places, strict=True)
-        }
-        patches.append(grid[tuple(slice(starts[dim], starts[dim] + side) for dim, side in enumerate(sides))])
-    bundle = np.array(patches).transpose(*(1 + other for other in others), 0, 1 + axis)
-    for position, other in enumerate(others):
-        if sides[other] > 1:
-            bundle = along_axis(bundle, position, *cosine_matrices(sides[other]))
-    return np.ascontiguousarray(bundle).reshape(-1, length)
+    axes = [(size, math.prod(grid.shape[index + 1 :]), min(widest, size)) for index, size in enumerate(grid.shape)]
+    own = axes.pop(axis)
+    sides = [side for _, _, side in axes]
+    n_patches = min(max(n_cells // (math.prod(sides) * length), 2), grid.size // (math.prod(sides) * length))
+    bundle = np.empty((*sides, n_patches * length), float32)
+    _copy_patches(grid.reshape(-1), np.array([*axes, (*own[:2], length)]), n_patches, bundle.reshape(-1))
+    for position, side in enumerate(sides):
+        if side > 1:
+            cosines_along(bundle, position, out=bundle)
+    return bundle.reshape(-1, length)

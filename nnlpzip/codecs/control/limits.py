@@ -46,12 +46,13 @@ class Limit:
 
     def offenders(self, errors: np.ndarray, measured: Summary) -> np.ndarray:
         """The fewest cells whose nudging brings every region within its limit. `measured` summarises `errors`."""
-        ratios = np.where(measured.rms > self.allowed, self.allowed / measured.rms, 1.0)
-        if not (failed := np.flatnonzero(ratios < 1)).size:
+        rms = measured.rms
+        if not (failed := (rms > self.allowed).nonzero()[0]).size:
             return failed
+        ratios = self.allowed / rms
         excess = measured.counts * (1 - ratios * ratios) * (1.0001 / NUDGE_YIELD)
         picked = np.empty(errors.size, np.int64)
-        peaks, rms = np.maximum(measured.highs, -measured.lows), measured.rms
+        peaks = np.maximum(measured.highs, -measured.lows)
         count = _pick(self.regions.arranged(errors), self.regions.edges, failed, rms, peaks, excess, picked)
         if not self.regions.width:
             return picked[:count]
@@ -63,8 +64,11 @@ class Limit:
 def _energy_from(errors: np.ndarray, start: int, end: int, per_rms: float, threshold: float) -> float:
     summed = splat(0, float64)
     for at in range(start, end, LANES):
-        size = magnitude(convert(load_up_to(errors, at, end - at), float64)) * per_rms
-        summed += where(size >= threshold, size * size, 0)
+        cells = magnitude(load_up_to(errors, at, end - at))
+        large = cells >= threshold / per_rms
+        if count_true(large):
+            size = convert(cells, float64) * per_rms
+            summed += where(large, size * size, 0)
     return float(total(summed))
 
 
@@ -91,7 +95,7 @@ def _pick(
             else:
                 high, needed = middle, excess[region] - energy
         for first in range(start, end, LANES):
-            if not count_true(magnitude(convert(load_up_to(errors, first, end - first), float64)) * per_rms >= low):
+            if not count_true(magnitude(load_up_to(errors, first, end - first)) >= 0.999 * low / per_rms):
                 continue
             for at in range(first, min(first + LANES, end)):
                 size = abs(errors[np.uint64(at)]) * per_rms

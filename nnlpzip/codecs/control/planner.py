@@ -14,7 +14,8 @@ from nnlpzip.codecs.control.rotations import choose_rotation
 from nnlpzip.codecs.control.task import Task
 from nnlpzip.codecs.control.water import Aim, Water
 from nnlpzip.transforms import mdct
-from nnlpzip.transforms.matrices import along_axis, cosines_along
+from nnlpzip.transforms.cosines import cosines_along
+from nnlpzip.transforms.matrices import along_axis
 from nnlpzip.transforms.plan import MAX_MATRIX_SIDE, MDCT, Axis, Plan, Pyramid, uniform_plan
 from nnlpzip.transforms.rotation import covariance_of, principal_axes
 

@@ -44,8 +44,10 @@ class Promise:
         if self.bound is not None and overall.peak > self.bound:
             found.append(np.flatnonzero(np.abs(errors) > np.nextafter(errors.dtype.type(self.bound), 0)))
         found += [np.flatnonzero((errors == samples.working - fill) & (errors != 0)) for fill in self.forbidden]
-        cells = np.sort(np.concatenate([np.empty(0, np.int64), *found]))
-        return cells[np.diff(cells, prepend=-1) > 0] if cells.size else cells
+        if not (found := [cells for cells in found if cells.size]):
+            return np.empty(0, np.int64)
+        cells = np.sort(np.concatenate(found))
+        return cells if len(found) == 1 else cells[np.diff(cells, prepend=-1) > 0]
 
     def measure(self, errors: np.ndarray, overall: Moments) -> dict[int, Summary]:
         return {

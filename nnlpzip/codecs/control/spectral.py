@@ -9,7 +9,7 @@ from nnlpzip.codecs.control.rotations import choose_rotation
 from nnlpzip.codecs.control.task import Task, before_rounding
 from nnlpzip.codecs.layers import lapped as lapping
 from nnlpzip.codecs.layers.lapped import BAND_CODE_STEPS, N_BANDS, STRETCH_CODE_STEPS, Gains, Lapped, band_edges
-from nnlpzip.codecs.layers.layer import step_change
+from nnlpzip.codecs.layers.steps import step_changes
 from nnlpzip.codecs.passes import estimates
 from nnlpzip.simd import LANES
 from nnlpzip.transforms import mdct
@@ -67,11 +67,11 @@ def arrange_evenly(
 
 def _expected(planes: list[tuple[np.ndarray, np.ndarray]], steps: np.ndarray, bits: bool = False) -> np.ndarray:
     """(channel, stretch, 3). Each plane comes with the stretch of each of its blocks."""
-    results = np.zeros((2 * steps.size, 3))
+    results = np.zeros((steps.size, 3))
     for grid, stretches in planes:
-        groups = 2 * (np.arange(len(grid))[:, None] * steps.shape[1] + stretches).ravel()
-        estimates.expect(grid.reshape(-1, grid.shape[-1]), groups, np.repeat(steps.ravel(), 2), bits, results)
-    return (results[0::2] + results[1::2]).reshape(*steps.shape, 3)
+        groups = (np.arange(len(grid))[:, None] * steps.shape[1] + stretches).ravel()
+        estimates.expect_rows(grid.reshape(-1, grid.shape[-1]), groups, steps.ravel(), bits, results)
+    return results.reshape(*steps.shape, 3)
 
 
 def _solved(
@@ -80,7 +80,7 @@ def _solved(
     """For each channel and stretch, the step that should use up its budget of squared error."""
     steps = least * (TYPICAL_STEP / 1.8)
     for _ in range(n_rounds):
-        steps = np.clip(steps * step_change(_expected(planes, steps), budgets), least, MAX_RAISE * least)
+        steps = np.clip(steps * step_changes(_expected(planes, steps), budgets), least, MAX_RAISE * least)
     return steps
 
 
@@ -141,7 +141,7 @@ def _try_rotation(
     scaled_budgets = budgets / np.exp2(tied * (2 * STRETCH_CODE_STEPS / OCTAVE_STEPS))
     for _ in range(2):
         expected = np.einsum("ck,ksi->csi", shares, _expected(planes, STEP * factors))
-        factors = (factors * step_change(expected, scaled_budgets).min(0)).clip(0.25, 4)
+        factors = (factors * step_changes(expected, scaled_budgets).min(0)).clip(0.25, 4)
     gains.stretches = (tied + _stretch_codes(STEP * factors)).clip(-lapping.MAX_STRETCH_CODE, lapping.MAX_STRETCH_CODE)
 
 

@@ -14,9 +14,9 @@ from nnlpzip.codecs.control.rounding import add_rounding
 from nnlpzip.codecs.control.task import Noise, Task
 from nnlpzip.codecs.control.water import Aim
 from nnlpzip.codecs.control.weighting import Weighted, weigh
-from nnlpzip.codecs.layers.layer import refined
 from nnlpzip.codecs.layers.outline import MAX_LAYERS
 from nnlpzip.codecs.layers.stack import Stack
+from nnlpzip.codecs.layers.steps import refined
 from nnlpzip.codecs.passes.estimates import SPREAD
 from nnlpzip.transforms.plan import Axis, Plan, Pyramid
 
@@ -88,10 +88,10 @@ class Fitting:
         layer, engine = self.draft.layer, self._task.engine
         if self._by_stretch:
             return self._base.plus(layer, engine, self._step)
-        self._step, expected = layer.solve(self._budget, False, self._step)
+        self._step, expected = layer.approach(self._budget, False, self._step)
         if self._is_first and self.draft.plan.pyramid == Pyramid.WAVELET:
             # The wavelet is not quite orthogonal: errors add up where details are zeroed together, and at edges.
-            finer, _, coarser = expected.sum(0) + 1e-9
+            finer, _, coarser = (expected.sum(0) + 1e-9).tolist()
             zeroed = min(max(1 - math.log(coarser / finer, SPREAD) / 4, 0), 0.3)
             edges = sum(
                 1 / side
@@ -99,7 +99,7 @@ class Fitting:
                 if role == Axis.PYRAMID and side > 1
             )
             self._budget /= 1.002 + ZEROED_EXCESS * zeroed + min(EDGE_EXCESS * edges, 0.05)
-            self._step, expected = refined(self._step, expected, self._budget)
+        self._step, expected = refined(self._step, expected, self._budget)
         return self._base.plus(layer, engine, self._step, (0.999 * self._budget, expected))
 
     def adjust(self, factor: float) -> None:

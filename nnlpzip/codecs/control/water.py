@@ -1,12 +1,15 @@
 """A first guess at the step, from a sample of coefficients."""
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-STEP_SAMPLE = 4096
+from nnlpzip.jit import kernel
+
+STEP_SAMPLE = 2048
 SPARSE_LIVE = 0.08
 NOISE_SHARES = np.array([0.22, 0.26, 0.33, 0.42, 0.55])
 WIDE_SHARE, WIDE_LIVE = 2.0, 0.74  # Where most is coded anyway, wide noise loses least in being rounded.
@@ -30,19 +33,33 @@ def _rounding_bits(share: float) -> float:
 _ROUNDING_BITS = np.array([_rounding_bits(share) for share in NOISE_SHARES])
 
 
+@kernel
+def _fill(sizes: np.ndarray, energies: np.ndarray, noise: np.ndarray) -> None:
+    """For rising magnitudes: each one's energy, and the mean noise if the water stands at it."""
+    below, share = 0.0, 1 / sizes.size
+    for index, size in enumerate(sizes):
+        energies[index] = energy = np.float64(size) * size + 1e-12
+        noise[index] = (below + energy * (sizes.size - index)) * share
+        below += energy
+
+
 class Water:
     """Reverse water-filling on a sample of coefficients."""
 
     def __init__(self, coefficients: np.ndarray) -> None:
         flat = coefficients.reshape(-1)
-        self._energies = np.sort(np.square(flat[:: flat.size // STEP_SAMPLE | 1], dtype=np.float64)) + 1e-12
-        above = np.arange(self._energies.size, 0, -1)
-        self._noise = (self._energies.cumsum() + self._energies * (above - 1)) / above.size
-        logs = np.log2(self._energies)
-        self._bits = (logs[::-1].cumsum()[::-1] - logs * above) / (2 * above.size)
+        sizes = np.abs(flat[:: flat.size // STEP_SAMPLE | 1])
+        sizes.sort()
+        self._energies, self._noise = np.empty(sizes.size), np.empty(sizes.size)
+        _fill(sizes, self._energies, self._noise)
+
+    @functools.cached_property
+    def _bits(self) -> np.ndarray:
+        logs, above = np.log2(self._energies), np.arange(self._energies.size, 0, -1)
+        return np.asarray((logs[::-1].cumsum()[::-1] - logs * above) / (2 * above.size))
 
     def level_for_noise(self, rms: np.ndarray | float) -> np.ndarray:
-        return np.maximum(np.interp(np.square(rms), self._noise, self._energies), np.square(rms))
+        return np.maximum(np.interp(rms * rms, self._noise, self._energies), rms * rms)
 
     def level_for_bits(self, bits: float) -> float:
         spare = max(bits - self._bits[0], 0)
@@ -56,7 +73,7 @@ class Water:
         return 1.7 * math.sqrt(self._energies[int((1 - share) * (self._energies.size - 1))])
 
     def live(self, level: float) -> float:
-        return 1 - int(np.searchsorted(self._energies, level)) / self._energies.size
+        return 1 - int(self._energies.searchsorted(level)) / self._energies.size
 
     def choose(self, aim: Aim) -> tuple[float, float, float]:
         """The step, the live share and the noise share."""

@@ -11,17 +11,17 @@ from nnlpzip.codecs.layers.header import Header
 from nnlpzip.codecs.layers.lapped import Lapped
 from nnlpzip.codecs.layers.scaling import Scaling
 from nnlpzip.codecs.layers.separable import Separable
-from nnlpzip.codecs.passes.estimates import SPREAD
-from nnlpzip.codecs.passes.level import BUDGET, OUTLOOK_SPACING, Work, new_work
+from nnlpzip.codecs.layers.steps import MAX_STEP, MIN_STEP, moved, refined, step_change, storable
+from nnlpzip.codecs.passes.level import BUDGET, OUTLOOK_SPACING
 from nnlpzip.codecs.passes.options import Options
-from nnlpzip.codecs.passes.pyramid import Analysis, Session, Watcher, code_plane, most_records
+from nnlpzip.codecs.passes.pyramid import Analysis, Session, code_plane, usual_records
+from nnlpzip.codecs.passes.work import Work, new_work
 from nnlpzip.entropy.numbers import Stream
 from nnlpzip.networks.model import Model
 from nnlpzip.quantize.coupled import CODES, Code
 from nnlpzip.transforms.plan import MDCT
 
-MAX_STEP, MIN_STEP = 6e4, 1e-4  # A float16 holds these well.
-THINNING, MAX_SOLVER_STEPS = 5, 8
+MAX_SOLVER_STEPS = 8
 _THREAD = threading.local()
 
 # Once it has freed a block this large, glibc keeps the memory of smaller ones. Fresh pages cost a fifth of our time.
@@ -44,7 +44,6 @@ class Engine:
     model: Model
     options: Options
     work_for: Callable[[Code], Work] = _work_for
-    watcher: Watcher | None = None
 
 
 class Layer:
@@ -57,21 +56,25 @@ class Layer:
         self._factors: np.ndarray | float = 1.0  # What earlier tries showed about each pass's expectation,
         self._extras: np.ndarray | float = 0.0  # and what no factor explains.
 
-    def expect(self, step: float, bits: bool, thinning: int = 1) -> np.ndarray:
+    def expect(self, step: float, bits: bool) -> np.ndarray:
         """For each pass, its expected squared error or bits at three steps around `step`."""
-        modelled = np.concatenate([analysis.expect(step, bits, thinning) for analysis in self._analyses])
+        modelled = np.concatenate([analysis.expect(step, bits) for analysis in self._analyses])
         return modelled * self._factors + self._extras
 
-    def solve(self, budget: float, bits: bool, step: float, least: float = MIN_STEP) -> tuple[float, np.ndarray]:
-        """The step that should use up a budget of squared error or of bits, and `expect` at that step."""
+    def approach(self, budget: float, bits: bool, step: float, least: float = MIN_STEP) -> tuple[float, np.ndarray]:
+        """A step near that which uses up a budget of squared error or of bits, and `expect` at that step."""
         change = 1.0
         for attempt in range(MAX_SOLVER_STEPS):
-            step = float(np.float16(min(max(step * change, least), MAX_STEP)))
-            expected = self.expect(step, bits, THINNING)
-            change = float(step_change(expected.sum(0), budget))
+            step = storable(step * change, least)
+            expected = self.expect(step, bits)
+            finer, middle, coarser = expected.sum(0).tolist()
+            change = step_change(finer, middle, coarser, budget)
             if abs(math.log2(change)) < 0.2 or (attempt and not least < step * change < MAX_STEP):
                 break
-        return refined(step, expected, budget, least)
+        return step, expected
+
+    def solve(self, budget: float, bits: bool, step: float, least: float = MIN_STEP) -> tuple[float, np.ndarray]:
+        return refined(*self.approach(budget, bits, step, least), budget, least)
 
     def code(
         self, stream: Stream, engine: Engine, step: float, steering: tuple[float, np.ndarray] | None = None
@@ -80,16 +83,16 @@ class Layer:
         options, scaling = engine.options, self.scaling
         if isinstance(self.arrangement, Lapped):  # The signs of a spectrum follow no fixed rule.
             options = options._replace(n_taps=0)
-        stream.reserve(sum(most_records(level) for plane in self.arrangement.planes for level in plane.levels))
+        stream.reserve(sum(usual_records(plane, options.code) for plane in self.arrangement.planes))
         scaling.write(stream)
         self.arrangement.write(stream)
-        session = Session(stream, step, options, engine.model, engine.work_for(options.code), watcher=engine.watcher)
+        session = Session(stream, step, options, engine.model, engine.work_for(options.code))
         outlooks, grids, first = None, [], 0
         if steering is not None:
             session.progress[BUDGET], outlooks = steering[0], steering[1][::-1].cumsum(0)[::-1].copy()
         for analysis in self._analyses:
             grids.append(code_plane(session, analysis.plane, analysis, None if outlooks is None else outlooks[first:]))
-            first += sum(len(level.passes) for level in analysis.plane.levels)
+            first += len(analysis.plane.geometry.table.passes)
         if steering is not None and outlooks is not None:
             self.spent = steering[0] - float(session.progress[BUDGET])
             self._lesson = steering[1], outlooks
@@ -100,7 +103,7 @@ class Layer:
     def calibrate(self) -> None:
         """Make `expect` agree with what each pass spent when the layer was last steered."""
         expected, results = self._lesson
-        spent, foreseen = results[:, :1], _moved(expected, results[:, 1:2] / OUTLOOK_SPACING)
+        spent, foreseen = results[:, :1], moved(expected, results[:, 1:2] / OUTLOOK_SPACING)
         ratios = np.clip(spent / (foreseen + 1e-9), 0.25, 4)
         self._factors, self._extras = (
             self._factors * ratios,
@@ -109,30 +112,6 @@ class Layer:
 
     def rebuild(self, grids: list[np.ndarray]) -> np.ndarray:
         return self.scaling.undo(self.arrangement.inverse(grids))
-
-
-def _moved(expected: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Each pass's expectation at other steps, given as powers of SPREAD."""
-    finer, middle, coarser = (expected[:, column, None] + 1e-9 for column in range(3))
-    return middle * np.where(places > 0, coarser / middle, middle / finer) ** places
-
-
-def refined(step: float, expected: np.ndarray, budget: float, least: float = MIN_STEP) -> tuple[float, np.ndarray]:
-    """`Layer.solve` from a step that is close already, without another look at the coefficients."""
-    change = min(max(float(step_change(expected.sum(0), budget)), 1 / SPREAD), SPREAD)
-    final = float(np.float16(min(max(step * change, least), MAX_STEP)))
-    return final, _moved(expected, math.log(final / step, SPREAD) + np.array([[-1, 0, 1]]))
-
-
-def step_change(expected: np.ndarray, budget: np.ndarray | float) -> np.ndarray:
-    """The factor on the step that takes outlooks (..., 3) to their budgets, if they go as a power of the step."""
-    logs = np.log2(expected + 1e-9)
-    finer, middle, coarser = logs[..., 0], logs[..., 1], logs[..., 2]
-    wanted = np.log2(budget + 1e-9) - middle
-    rising = coarser >= finer
-    slope = np.where((wanted > 0) == rising, coarser - middle, middle - finer)
-    slope = np.where(rising, np.maximum(slope, 0.02), np.minimum(slope, -0.002))
-    return SPREAD ** np.minimum(np.maximum(wanted / slope, -12), 12)
 
 
 def decode_layer(

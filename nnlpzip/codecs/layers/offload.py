@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from nnlpzip.codecs.layers.layer import Engine
-from nnlpzip.codecs.passes.level import RUN_NETWORK, RUN_SEARCH, Hook, Work, new_work
+from nnlpzip.codecs.passes.work import RUN_NETWORK, RUN_SEARCH, Hook, Work, new_work
 from nnlpzip.networks import model as models
 from nnlpzip.networks.inference import INPUT_WORDS, OUTPUT_WORDS
 from nnlpzip.quantize.coupled import FLOOR, RENORMALISE_STEPS, UNREACHABLE, Code, count_lanes
@@ -19,8 +19,9 @@ def run_network(layers: list[torch.Tensor], inputs: torch.Tensor) -> torch.Tenso
     """(sample, input) to (sample, output). Every sum is a whole number that float64 holds, so its order is free."""
     values = inputs.double()
     for index, layer in enumerate(layers):
-        values = torch.floor(values @ layer[:, :-1].T / (1 << models.WEIGHT_BITS)) + layer[:, -1]
-        values = values.clamp(0, models.MAX_ACTIVATION) if index + 1 < len(layers) else values
+        sums = values @ layer[:, :-1].T + layer[:, -1] * (1 << models.BIAS_BITS)
+        values = torch.floor(sums / (1 << models.SHIFTS[index]))
+        values = values.clamp(0, models.MAX_BYTE) if index + 1 < len(layers) else values
     return values.int()
 
 
@@ -85,8 +86,8 @@ class Offload:
             self._work.outputs[:] = self._work.subsets[:] = 0
 
     def _run_network(self, pass_type: int, n_vectors: int) -> None:
-        pairs = torch.from_numpy(self._work.inputs[: n_vectors * INPUT_WORDS]).view(torch.int16).to(self._device)
-        inputs = pairs.reshape(n_vectors, -1, LANES, 2).transpose(1, 2).reshape(-1, models.N_INPUTS)
+        quads = torch.from_numpy(self._work.inputs[: n_vectors * INPUT_WORDS]).view(torch.uint8).to(self._device)
+        inputs = quads.reshape(n_vectors, -1, LANES, 4).transpose(1, 2).reshape(-1, models.N_INPUTS)
         outputs = run_network([self._layers[0][pass_type], *(layer[0] for layer in self._layers[1:])], inputs)
         by_lane = outputs.reshape(n_vectors, LANES, -1).transpose(1, 2)
         self._work.outputs[: n_vectors * OUTPUT_WORDS] = by_lane.reshape(-1).cpu().numpy()

@@ -7,7 +7,8 @@ import numpy as np
 from nnlpzip.codecs.passes.pyramid import Plane
 from nnlpzip.entropy.numbers import Stream
 from nnlpzip.errors import CorruptError
-from nnlpzip.transforms.matrices import along_axis, cosines_along
+from nnlpzip.transforms.cosines import cosines_along
+from nnlpzip.transforms.matrices import along_axis
 from nnlpzip.transforms.plan import MAX_MATRIX_SIDE, Axis, Plan, Pyramid
 from nnlpzip.transforms.rotation import Rotation, count_entries
 
@@ -62,9 +63,10 @@ class Separable:
         return np.ascontiguousarray(grid.transpose(self._order)).reshape(self._shape)
 
     def _turned(self, grid: np.ndarray, inverse: bool) -> np.ndarray:
+        """`grid` is contiguous, and may be spoilt."""
         for axis, role in enumerate(self.plan.axes):
             if role == Axis.COSINE:
-                grid = cosines_along(grid, axis, inverse)
+                grid = cosines_along(grid, axis, inverse, out=grid)
             elif role == Axis.ROTATION:
                 grid = along_axis(grid, axis, *self.rotations[axis].matrices[:: -1 if inverse else 1])
         return grid
@@ -74,4 +76,4 @@ class Separable:
 
     def inverse(self, grids: list[np.ndarray]) -> np.ndarray:
         grid = grids[0].reshape(self._sizes).transpose([self._order.index(axis) for axis in range(len(self._order))])
-        return np.ascontiguousarray(self._turned(grid, inverse=True))
+        return self._turned(np.ascontiguousarray(grid), inverse=True)

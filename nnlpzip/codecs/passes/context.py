@@ -12,15 +12,15 @@ from nnlpzip.codecs.passes.geometry import (
     GROUP_ENDS,
     GROUPS,
     N_GROUPS,
-    N_SIGNED,
     SIGNED,
     TAPS,
 )
 from nnlpzip.codecs.passes.sheets import Sheets
-from nnlpzip.entropy.indices import LATTICE, MAX_SHIFT
-from nnlpzip.jit import helper, inlined
-from nnlpzip.networks.inference import pair
+from nnlpzip.entropy.indices import EMPTY, LATTICE, MAX_SHIFT
+from nnlpzip.jit import inlined
 from nnlpzip.networks.model import (
+    BYTE_UNIT,
+    INPUT_ZERO,
     LOWEST_OCTAVE,
     N_PLAIN_SCALES,
     N_SHAPES,
@@ -28,6 +28,7 @@ from nnlpzip.networks.model import (
     SCALES_PER_OCTAVE,
     UNIT,
 )
+from nnlpzip.networks.quads import pack_quads
 from nnlpzip.simd import (
     LANES,
     Vector,
@@ -45,7 +46,8 @@ from nnlpzip.simd import (
 MIN_BASE = 0.0625  # In steps, as are all magnitudes here.
 LOG_FLOOR = 0.125
 MAX_BASE = float(1 << 24)
-SIGNED_LIMIT = 6 * UNIT
+LOG_SHIFT = 18  # Leaves BYTE_UNIT of a float's bits to the octave.
+ROUNDER, ROUNDER_BITS = 3 << 22, 0x4B400000  # Adding it to a float leaves the nearest whole number in the low bits.
 SIGNED_INPUTS = [15, *range(17, 32)]  # The inputs that change sign with the data.
 SHAPE_BITS = 8  # The shape output spans one table in 2**SHAPE_BITS.
 
@@ -55,6 +57,7 @@ class Predictor(NamedTuple):
 
     taps: np.ndarray  # float32 (MAX_TAPS,): the mean, from neighbouring values
     scales: np.ndarray  # float32 (N_GROUPS + 1,): the base scale, from each group's mean magnitude and a constant
+    shares: np.ndarray  # float32 (N_GROUPS,): what takes each group's sum to a mean in steps
 
 
 @inlined
@@ -81,36 +84,40 @@ def linear_mean(values: np.ndarray, columns: np.ndarray, at: int, weights: np.nd
 
 @inlined
 def base_scale(
-    sheets: Sheets, columns: np.ndarray, at: int, per_step: float, scales: np.ndarray, means: np.ndarray, lazy: bool
+    sheets: Sheets, columns: np.ndarray, at: int, predictor: Predictor, means: np.ndarray, lazy: bool
 ) -> Vector:
     """Put each group's mean magnitude in `means`, and weigh them. If `lazy`, skip the groups of no weight."""
+    _, scales, shares = predictor
     base, start = splat(scales[N_GROUPS] + float32(MIN_BASE), float32), GROUPS
     for group in range(N_GROUPS - 1):
-        end = columns[uint64(GROUP_ENDS + group)]
+        end, summed = columns[uint64(GROUP_ENDS + group)], splat(0, float32)
         if not lazy or scales[group] != 0:
-            summed = splat(0, float32)
-            for member in range(start, end):
-                summed += magnitude(load(sheets.residuals, at + columns[uint64(member)]))
-            summed *= per_step / float32(max(end - start, 1))
-            store(means, group * LANES, summed)
+            while start < end:  # Every group has an even number of members.
+                summed += magnitude(load(sheets.residuals, at + columns[uint64(start)])) + magnitude(
+                    load(sheets.residuals, at + columns[uint64(start + 1)])
+                )
+                start += 2
+            summed *= shares[group]
             base += summed * scales[group]
+        if not lazy:
+            store(means, group * LANES, summed)
         start = end
-    hint = load(sheets.hints, at) * per_step if sheets.hints.size else splat(0, float32)
+    hint = load(sheets.hints, at) * shares[N_GROUPS - 1] if sheets.hints.size else splat(0, float32)
     store(means, (N_GROUPS - 1) * LANES, hint)
     return minimum(base + hint * scales[N_GROUPS - 1], MAX_BASE)
 
 
 @inlined
 def _signed_input(value: Vector) -> Vector:
-    return convert(minimum(maximum(value, -SIGNED_LIMIT), SIGNED_LIMIT), int32)
+    return reinterpret(value + float32(ROUNDER), int32) - (ROUNDER_BITS - INPUT_ZERO)
 
 
 @inlined
-def _log_input(value: Vector, log_base: Vector) -> Vector:
-    return minimum(maximum(log2_units(value + LOG_FLOOR) - log_base, -SIGNED_LIMIT), SIGNED_LIMIT)
+def _log_input(value: Vector, origin: Vector) -> Vector:
+    return (reinterpret(value + LOG_FLOOR, int32) - origin) >> LOG_SHIFT
 
 
-@helper
+@inlined
 def gather_inputs(
     sheets: Sheets,
     columns: np.ndarray,
@@ -124,36 +131,46 @@ def gather_inputs(
 ) -> Vector:
     """Write the network's inputs for the 32 cells from `at` on, and return their base scale."""
     fitted, rounding = flags
-    base = base_scale(sheets, columns, at, float32(1) / step, predictor.scales, means, False)
-    log_base = log2_units(base + LOG_FLOOR)
-    for group in range(0, N_GROUPS, 2):
-        low, high = load(means, group * LANES), load(means, (group + 1) * LANES)
-        store(inputs, start + group // 2 * LANES, pair(_log_input(low, log_base), _log_input(high, log_base)))
-    start += N_GROUPS // 2 * LANES
+    base = base_scale(sheets, columns, at, predictor, means, False)
+    origin = reinterpret(base + LOG_FLOOR, int32) - (INPUT_ZERO << LOG_SHIFT)
+    for quad in range(3):
+        first = 4 * quad * LANES
+        a, b = _log_input(load(means, first), origin), _log_input(load(means, first + LANES), origin)
+        c, d = _log_input(load(means, first + 2 * LANES), origin), _log_input(load(means, first + 3 * LANES), origin)
+        store(inputs, start + quad * LANES, pack_quads(a, b, c, d))
 
-    constant = _log_input(splat(predictor.scales[N_GROUPS], float32), log_base) if fitted else splat(2 * UNIT, int32)
-    store(inputs, start, pair(minimum(log_base, 6 * UNIT) >> 1, constant >> 1))
-
+    level = (origin >> LOG_SHIFT + 1) - 127 * BYTE_UNIT // 2 + 3 * INPUT_ZERO // 2
+    constant = (_log_input(splat(predictor.scales[N_GROUPS], float32), origin) >> 1) + INPUT_ZERO // 2
+    constant = constant if fitted else splat(INPUT_ZERO + BYTE_UNIT, int32)
     n_valid = load(sheets.valid, at + columns[FACES])
     for face in range(1, 6):
         n_valid += load(sheets.valid, at + columns[FACES + face])
     spread, mean = (base + float32(0.5)) * step, load(sheets.values, at)
-    per_spread = float32(UNIT) / spread
-    soft_mean = _signed_input(mean * float32(UNIT) / (spread + magnitude(mean) * float32(0.25)))
-    store(inputs, start + LANES, pair((6 - convert(n_valid, int32)) * UNIT, soft_mean))
+    soft_mean = _signed_input(mean * float32(BYTE_UNIT) / (spread + magnitude(mean) * float32(0.25)))
+    n_missing = INPUT_ZERO + (6 - convert(n_valid, int32)) * BYTE_UNIT
+    store(inputs, start + 3 * LANES, pack_quads(level, constant, n_missing, soft_mean))
 
     centre = load(sheets.values, at + columns[CENTRE])
-    first, second = tap(sheets.values, columns, at, 0, centre), tap(sheets.values, columns, at, 1, centre)
-    third = tap(sheets.values, columns, at, 2, centre)
-    per_size = float32(UNIT) / (spread + (magnitude(first) + magnitude(second) + magnitude(third)) * float32(0.25))
-    store(inputs, start + 2 * LANES, pair(splat(UNIT * rounding, int32), _signed_input(first * per_size)))
-    store(inputs, start + 3 * LANES, pair(_signed_input(second * per_size), _signed_input(third * per_size)))
+    a, b = tap(sheets.values, columns, at, 0, centre), tap(sheets.values, columns, at, 1, centre)
+    c = tap(sheets.values, columns, at, 2, centre)
+    per_size = float32(BYTE_UNIT) / (spread + (magnitude(a) + magnitude(b) + magnitude(c)) * float32(0.25))
+    a, b, c = _signed_input(a * per_size), _signed_input(b * per_size), _signed_input(c * per_size)
+    store(inputs, start + 4 * LANES, pack_quads(splat(INPUT_ZERO + BYTE_UNIT * rounding, int32), a, b, c))
 
-    for index in range(0, N_SIGNED, 2):
-        low = _signed_input(load(sheets.residuals, at + columns[SIGNED + index]) * per_spread)
-        high = _signed_input(load(sheets.residuals, at + columns[SIGNED + index + 1]) * per_spread)
-        store(inputs, start + (4 + index // 2) * LANES, pair(low, high))
+    per_spread = float32(BYTE_UNIT) / spread
+    for quad in range(3):
+        first = SIGNED + 4 * quad
+        a = _signed_input(load(sheets.residuals, at + columns[first]) * per_spread)
+        b = _signed_input(load(sheets.residuals, at + columns[first + 1]) * per_spread)
+        c = _signed_input(load(sheets.residuals, at + columns[first + 2]) * per_spread)
+        d = _signed_input(load(sheets.residuals, at + columns[first + 3]) * per_spread)
+        store(inputs, start + (5 + quad) * LANES, pack_quads(a, b, c, d))
     return base
+
+
+@inlined
+def context_of(table: Vector) -> Vector:
+    return (table >> 8) * 21846 >> 16  # Divides by ROWS_PER_CONTEXT.
 
 
 @inlined
@@ -165,4 +182,4 @@ def choose_table(log_scale: Vector, shape: Vector, valid: Vector, rounding: bool
     scale = where(past >= 0, N_PLAIN_SCALES + past - octaves * SCALES_PER_OCTAVE, scale)
     row = (scale * N_SHAPES + where(valid, shape, 0)) * ROWS_PER_CONTEXT + 2 * rounding
     lattice = where(scale >= minimum(14 + 3 * shape, 18 + shape), splat(LATTICE, int32), 0)  # LATTICE_SCALES
-    return row << 8 | lattice | where(past >= 0, octaves + 2, 0)
+    return row << 8 | lattice | where(past >= 0, octaves + 2, where(valid, 0, splat(EMPTY, int32)))

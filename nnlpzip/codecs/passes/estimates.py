@@ -1,11 +1,12 @@
 """Cheap models of what the passes will leave and spend, which let one encode land on its target."""
 
 import numpy as np
-from numpy import float32, int64, uint64
+from numpy import float32, uint64
 
 from nnlpzip.codecs.passes.context import log2_units
+from nnlpzip.codecs.passes.geometry import OWN_START, Levels, layout_of
 from nnlpzip.codecs.passes.level import OUTLOOK_SPACING
-from nnlpzip.jit import helper, inlined, kernel
+from nnlpzip.jit import inlined, kernel
 from nnlpzip.networks.model import UNIT
 from nnlpzip.simd import (
     LANES,
@@ -16,19 +17,15 @@ from nnlpzip.simd import (
     magnitude,
     maximum,
     minimum,
-    scratch,
     splat,
-    store,
     total,
-    unzip,
     where,
 )
 from nnlpzip.transforms.portable import OCTAVE_STEPS
 
 SPREAD = 2 ** (OUTLOOK_SPACING / OCTAVE_STEPS)  # Between the three steps of an outlook.
 NOISE = 0.256  # RMD's distortion at high rates, in steps squared.
-N_SLOTS = 4  # Groups whose sums stay in vectors, since a grid's rows take turns among four.
-SUMS_SIZE = 3 * N_SLOTS * LANES
+SAMPLED_VECTORS, MOST_THINNING = 48, 3
 WINDOW = 7  # Each cell is judged with the next three of its coset.
 
 
@@ -50,36 +47,24 @@ def _cost(sizes: tuple[Vector, ...], per_step: float, bits: bool) -> Vector:
     return error * (float32(1) / (per_step * per_step))
 
 
-@helper
-def _flush(sums: np.ndarray, slot: int, group: int, results: np.ndarray) -> None:
-    for column in range(3):
-        at = (3 * slot + column) * LANES
-        if group >= 0:
-            evens, odds = unzip(load(sums, at), splat(0, float32))
-            results[uint64(group), column] += total(evens)
-            results[uint64(group + 1), column] += total(odds)
-        store(sums, at, splat(0, float32))
+@inlined
+def _add_costs(sums: tuple[Vector, ...], cells: tuple[Vector, ...], per_step: float, bits: bool) -> tuple[Vector, ...]:
+    """At three steps. Each cell is judged with the three after it; a zero is padding."""
+    sizes, real = (magnitude(cells[0]), magnitude(cells[1]), magnitude(cells[2]), magnitude(cells[3])), cells[0] != 0
+    return (
+        where(real, sums[0] + _cost(sizes, per_step * float32(SPREAD), bits), sums[0]),
+        where(real, sums[1] + _cost(sizes, per_step, bits), sums[1]),
+        where(real, sums[2] + _cost(sizes, per_step / float32(SPREAD), bits), sums[2]),
+    )
 
 
 @kernel
-def expect(rows: np.ndarray, groups: np.ndarray, steps: np.ndarray, bits: bool, results: np.ndarray) -> None:
-    """Add each row's squared error, or its bits, to `results[group + parity of x]`, at three steps around the group's.
-
-    Groups are even. Rows of a negative one are skipped.
-    """
-    width, sums, open_groups = rows.shape[1], scratch(SUMS_SIZE, float32), scratch(N_SLOTS, int64)
-    for slot in range(N_SLOTS):
-        open_groups[slot] = -1
-    for row in range(len(rows)):
-        group = groups[row]
-        if group < 0:
-            continue
-        slot, per_step = group >> 1 & (N_SLOTS - 1), float32(1 / steps[uint64(group)])
-        if open_groups[slot] != group:
-            _flush(sums, slot, open_groups[slot], results)
-            open_groups[slot] = group
-        first = 3 * slot * LANES
-        finer, middle, coarser = load(sums, first), load(sums, first + LANES), load(sums, first + 2 * LANES)
+def expect_rows(rows: np.ndarray, groups: np.ndarray, steps: np.ndarray, bits: bool, results: np.ndarray) -> None:
+    """Add each row's squared error, or its bits, to `results[group]`, at three steps around the group's."""
+    width, zero = rows.shape[1], splat(0, float32)
+    sums = zero, zero, zero
+    for row, group in enumerate(groups):
+        per_step = float32(1 / steps[uint64(group)])
         for x in range(0, width, LANES):
             at = row * width + x
             if x + LANES + WINDOW <= width:
@@ -89,11 +74,26 @@ def expect(rows: np.ndarray, groups: np.ndarray, steps: np.ndarray, bits: bool, 
                 b = load_first(rows, at + 2, width - x - 2) if x + 2 < width else a
                 b = where(b != 0, b, a)
                 c, d = a, b
-            sizes = magnitude(a), magnitude(b), magnitude(c), magnitude(d)
-            finer += _cost(sizes, per_step * float32(SPREAD), bits)
-            middle += _cost(sizes, per_step, bits)
-            coarser += _cost(sizes, per_step / float32(SPREAD), bits)
-        for column, vector in enumerate((finer, middle, coarser)):
-            store(sums, first + column * LANES, vector)
-    for slot in range(N_SLOTS):
-        _flush(sums, slot, open_groups[slot], results)
+            sums = _add_costs(sums, (a, b, c, d), per_step, bits)
+        if row + 1 == groups.size or groups[row + 1] != group:
+            for column in range(3):
+                results[uint64(group), column] += total(sums[column])
+            sums = zero, zero, zero
+
+
+@kernel
+def expect_passes(sheets: np.ndarray, levels: Levels, step: float, bits: bool, results: np.ndarray) -> None:
+    """The same for each pass. The first pass of a coset stands for both, and a large one is only sampled."""
+    zero = splat(0, float32)
+    for depth in range(len(levels.layouts)):
+        layout, per_step = layout_of(levels, depth), float32(1 / (step * levels.step_factors[depth]))
+        stride = min(layout.n_vectors // SAMPLED_VECTORS, MOST_THINNING) | 1
+        for index in range(layout.first_pass, layout.first_pass + layout.n_passes, 2):
+            sums, count = (zero, zero, zero), 0
+            for vector in range(stride // 2, layout.n_vectors, stride):
+                at = layout.start + levels.passes[index, OWN_START] + vector * LANES
+                other = at + layout.sheet_size
+                cells = load(sheets, at), load(sheets, other), load(sheets, at + 1), load(sheets, other + 1)
+                sums, count = _add_costs(sums, cells, per_step, bits), count + 1
+            for column in range(3):
+                results[index, column] = results[index + 1, column] = total(sums[column]) * layout.n_vectors / count

@@ -3,12 +3,12 @@
 import math
 
 import numpy as np
-from numpy import float32, float64, uint64
+from numpy import float32, float64, int64, uint64
 
 from nnlpzip.codecs.passes.context import Predictor, base_scale, linear_mean, log2_units, tap
 from nnlpzip.codecs.passes.geometry import CENTRE, MAX_TAPS, N_GROUPS
-from nnlpzip.codecs.passes.sheets import Sheets, load_valid
-from nnlpzip.jit import helper
+from nnlpzip.codecs.passes.sheets import Sheets, load_target
+from nnlpzip.jit import helper, inlined
 from nnlpzip.networks.model import UNIT
 from nnlpzip.simd import LANES, convert, fill, load, magnitude, minimum, root, scratch, splat, store, total, where
 
@@ -19,12 +19,18 @@ GRAM_SIZE = GRAM_PITCH * GRAM_PITCH
 DESIGN_SIZE = GRAM_PITCH * PITCH
 MEANS_SIZE = N_GROUPS * LANES
 N_SCALES = N_GROUPS + 1
+SCALE_SWEEPS = 16
 
 # A residual of variance v, in steps squared, costs about log2(v + NOISE_FLOOR) / 2 in bits and distortion together.
 NOISE_FLOOR = 0.3
 BITS_PER_UNIT = 0.5 / math.log(2)
 MIN_PRECISION, MAX_PRECISION = 3, 18
 BITS_PER_TAP, BITS_PER_PREDICTOR = 10.0, 60.0
+
+
+@inlined
+def count_sampled(n_vectors: int, least: int, thinning: int) -> int:
+    return min(n_vectors, least + n_vectors // thinning, MAX_SAMPLE_VECTORS)
 
 
 @helper
@@ -74,9 +80,7 @@ def _sample_taps(
     for index in range(n_sampled):
         at = active[(2 * index + 1) * active.size // (2 * n_sampled)]
         valid = load(sheets.valid, at) != 0
-        residual = where(
-            valid, load(sheets.residuals, at) - linear_mean(sheets.values, columns, at, weights, n_taps), 0
-        )
+        residual = where(valid, load(sheets.targets, at) - linear_mean(sheets.values, columns, at, weights, n_taps), 0)
         energy = residual * residual
         local = total(magnitude(residual)) * float32(1.25 / LANES)
         variance = energy * own_share + (local * local * (1 - own_share) + NOISE_FLOOR * step * step)
@@ -91,6 +95,7 @@ def fit_taps(
     sheets: Sheets,
     columns: np.ndarray,
     active: np.ndarray,
+    stride: int,
     step: float,
     n_taps: int,
     thinning: int,
@@ -98,17 +103,17 @@ def fit_taps(
     codes: np.ndarray,
     design: np.ndarray,
 ) -> tuple[int, int]:
-    """Set `codes` to the weights that pay for their own bits in the `active` vectors.
+    """Set `codes` to the weights that pay for their own bits in the `active` vectors, which are one in `stride`.
 
     Return their count and their fractional bits.
     """
     gram, gains = scratch(GRAM_SIZE, float64), scratch(MAX_TAPS, float64)
-    n_vectors = active.size
-    n_wanted = min(n_vectors, 4 * n_taps // 3 + n_vectors // thinning, MAX_SAMPLE_VECTORS)
+    n_vectors = active.size * stride
+    n_wanted = min(count_sampled(n_vectors, 4 * n_taps // 3, thinning), active.size)
     fill(weights, 0, MAX_TAPS, 0)
     n_kept, precision = 0, 0
     for final in range(2):  # A rough fit shows each sample's true deviation, which weighs it in the final one.
-        n_sampled = n_wanted if final else min(n_vectors, 8 + n_wanted // 5)
+        n_sampled = n_wanted if final else min(active.size, 8 + n_wanted // 5)
         _sample_taps(sheets, columns, active, n_sampled, step, weights, n_taps, float32(0.1 + 0.25 * final), design)
         _gram(design, n_taps + 1, n_sampled, gram)
         _cholesky(gram, n_taps + 1)
@@ -141,52 +146,70 @@ def fit_taps(
 
 
 @helper
-def fit_scales(
+def sample_scales(
     sheets: Sheets,
     columns: np.ndarray,
     live: np.ndarray,
-    n_live: int,
+    n_sampled: int,
     step: float,
     predictor: Predictor,
-    fitted: np.ndarray,
-    sums: np.ndarray,
     design: np.ndarray,
 ) -> tuple[float, float]:
-    """Put in `fitted` the non-negative weights that best predict the residuals' magnitudes, and in `sums` what
-    each weight multiplies on average.
+    """Rows of the means of the groups that are not empty, a constant, and last the residuals' magnitudes.
 
-    Return roughly how many bits the pass holds, and the best gain on the weights that `predictor` came with.
+    Each sample is divided by its scale. Return roughly how many bits the pass holds, and the best gain on the
+    weights that `predictor` came with.
     """
-    gram, means = scratch(GRAM_SIZE, float64), scratch(MEANS_SIZE, float32)
-    n_sampled, per_step = min(n_live, 32 + n_live // 24, MAX_SAMPLE_VECTORS), float32(1) / step
+    means, n_live, per_step = scratch(MEANS_SIZE, float32), live.size, float32(1) / step
     bits = measured = expected = splat(0, float32)
     for index in range(n_sampled):
         at = live[(2 * index + 1) * n_live // (2 * n_sampled)]
-        size = magnitude(load_valid(sheets, sheets.residuals, at) - load(sheets.values, at)) * per_step
+        size = magnitude(load_target(sheets, at) - load(sheets.values, at)) * per_step
         size = where(size < 1, 0, size)
-        base = base_scale(sheets, columns, at, per_step, predictor.scales, means, False)
+        base = base_scale(sheets, columns, at, predictor, means, False)
         weight = where(
             load(sheets.valid, at) != 0, float32(1) / (base + (total(size) * float32(0.01) + float32(0.3))), 0
         )
         size = minimum(size * weight, 16)
-        for row in range(N_GROUPS):
-            store(design, row * PITCH + index * LANES, load(means, row * LANES) * weight)
-        store(design, N_GROUPS * PITCH + index * LANES, weight)
-        store(design, N_SCALES * PITCH + index * LANES, size)
+        place = index * LANES
+        for group in range(N_GROUPS):
+            if predictor.scales[group] != 0:
+                store(design, place, load(means, group * LANES) * weight)
+                place += PITCH
+        store(design, place, weight)
+        store(design, place + PITCH, size)
         bits += where(size > 0, convert(log2_units(size / weight), float32) * (1 / UNIT) + 2.5, 0)
         measured, expected = measured + size, expected + base * weight
-    _gram(design, N_SCALES + 1, n_sampled, gram)
+    return total(bits) * n_live / n_sampled, (total(measured) + 1) / (total(expected) + 1)
 
-    gain = (total(measured) + 1) / (total(expected) + 1)
+
+@helper
+def fit_scales(
+    design: np.ndarray, n_sampled: int, scales: np.ndarray, gain: float, fitted: np.ndarray, sums: np.ndarray
+) -> None:
+    """Put in `fitted` the non-negative weights that best predict the residuals' magnitudes, and in `sums` what
+    each weight multiplies on average. The design holds only the rows whose `scales` are not zero.
+    """
+    gram, rows, n_rows = scratch(GRAM_SIZE, float64), scratch(N_SCALES, int64), 0
     for row in range(N_SCALES):
-        fitted[row], sums[row] = predictor.scales[row] * gain, gram[uint64(N_GROUPS * GRAM_PITCH + row)]
-        for column in range(row):
-            gram[uint64(column * GRAM_PITCH + row)] = gram[uint64(row * GRAM_PITCH + column)]
-    for _ in range(24):
-        for row in range(N_SCALES):
-            slope = gram[uint64(N_SCALES * GRAM_PITCH + row)]
-            for column in range(N_SCALES):
-                slope -= gram[uint64(row * GRAM_PITCH + column)] * fitted[column]
-            curvature = gram[uint64(row * GRAM_PITCH + row)]
-            fitted[row] = max(fitted[row] + 1.4 * slope / curvature, 0.0) if curvature > 0 else 0.0
-    return total(bits) * n_live / n_sampled, gain
+        rows[n_rows] = row
+        n_rows += scales[row] != 0
+    _gram(design, n_rows + 1, n_sampled, gram)
+    weights, slopes, rates = scratch(N_SCALES, float64), scratch(N_SCALES, float64), scratch(N_SCALES, float64)
+    for i in range(n_rows):
+        weights[i], slopes[i] = scales[rows[i]] * gain, gram[uint64(n_rows * GRAM_PITCH + i)]
+        rates[i] = 1.4 / gram[uint64(i * GRAM_PITCH + i)] if gram[uint64(i * GRAM_PITCH + i)] > 0 else 0.0
+        for j in range(i):
+            gram[uint64(j * GRAM_PITCH + i)] = gram[uint64(i * GRAM_PITCH + j)]
+    for i in range(n_rows):
+        for j in range(n_rows):
+            slopes[j] -= gram[uint64(i * GRAM_PITCH + j)] * weights[i]
+    for _ in range(SCALE_SWEEPS):
+        for i in range(n_rows):
+            change = max(slopes[i] * rates[i], -weights[i]) if rates[i] else -weights[i]
+            weights[i] += change
+            if change != 0:
+                for j in range(n_rows):
+                    slopes[j] -= gram[uint64(i * GRAM_PITCH + j)] * change
+    for i in range(n_rows):
+        fitted[rows[i]], sums[rows[i]] = weights[i], gram[uint64((n_rows - 1) * GRAM_PITCH + i)]

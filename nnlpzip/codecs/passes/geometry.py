@@ -12,9 +12,13 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
+from nnlpzip.jit import inlined
 from nnlpzip.simd import LANES
+from nnlpzip.transforms.filters import GAINS
 from nnlpzip.transforms.plan import Pyramid
+from nnlpzip.transforms.portable import power_of_two
 
 ROOT_CELLS, PLAIN_ROOT_CELLS = 32, 128  # The pyramid stops at this size.
 
@@ -57,6 +61,13 @@ class Layout(NamedTuple):
     n_vectors: int  # From `origin // 2` on, these cover every cell of a sheet.
     pad_before: int
     pad_after: int
+    n_axes: int
+    lifted: int  # Whether it is a wavelet level,
+    predicted: int  # or a prediction level.
+    size: int  # Of all its sheets.
+    n_passes: int
+    start: int = 0  # Of its sheets, among those of all levels.
+    first_pass: int = 0
 
 
 class Level(NamedTuple):
@@ -66,25 +77,68 @@ class Level(NamedTuple):
     pyramid: Pyramid
     layout: Layout
     passes: np.ndarray  # int64 (pass, column)
-    size: int  # Of all sheets together.
 
     @property
     def coarse_cells(self) -> tuple[slice, ...]:
         return (slice(None),) * (len(self.shape) - self.n_active) + (slice(None, None, 2),) * self.n_active
 
 
+class Levels(NamedTuple):
+    """All levels of a plane, for the kernels."""
+
+    layouts: np.ndarray  # int64 (depth, field of `Layout`)
+    passes: np.ndarray  # In coding order.
+    gains: np.ndarray  # float32 (depth, way, coset)
+    step_factors: np.ndarray  # Errors in a predicted level spread to finer ones, so coarse levels get finer steps.
+
+
+N_FIELDS = len(Layout._fields)
+DOWN, UP, AS_IS = range(3)  # The ways between a grid and its sheets.
+
+
+@inlined
+def layout_of(levels: Levels, depth: int) -> Layout:
+    return Layout(*to_fixed_tuple(levels.layouts[depth], N_FIELDS))
+
+
+class Geometry(NamedTuple):
+    levels: tuple[Level, ...]  # From fine to coarse.
+    table: Levels
+    size: int  # Of all their sheets.
+    n_vectors: int  # Of all their passes.
+
+
 @functools.lru_cache(maxsize=256)
-def levels(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectrum: bool) -> tuple[Level, ...]:
-    """From fine to coarse. Axes of length 1 drop out; when no active axis is left, the others become
-    active in a plain pyramid.
-    """
+def geometry_of(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectrum: bool) -> Geometry:
+    levels = _levels(shape, n_active, pyramid, spectrum)
+    layouts = np.zeros((len(levels), N_FIELDS), np.int64)
+    gains, codes = np.ones((len(levels), 3, 8), np.float32), [0]
+    start, first_pass = 0, sum(len(level.passes) for level in levels)
+    for depth, level in enumerate(levels):
+        first_pass -= len(level.passes)
+        layouts[depth] = level.layout._replace(start=start, first_pass=first_pass)
+        start += level.layout.size
+        if level.layout.lifted:
+            low, high = GAINS[min(depth, len(GAINS) - 1)]
+            odd_axes = [coset.bit_count() for coset in range(8)]
+            products = np.array([math.prod([low] * (level.n_active - n) + [high] * n) for n in odd_axes])
+            gains[depth, DOWN], gains[depth, UP] = products, 1 / products
+        gains[depth, UP, 0] *= not level.layout.predicted  # The base holds those cells.
+        codes.append(min(codes[-1] + 11 * level.n_active * level.layout.predicted, 112))
+    passes = np.concatenate([np.empty((0, N_COLUMNS), np.int64), *(level.passes for level in levels[::-1])])
+    table = Levels(layouts, passes, gains, power_of_two(-np.array(codes[: max(len(levels), 1)])))
+    return Geometry(levels, table, start, sum(len(level.passes) * level.layout.n_vectors for level in levels))
+
+
+def _levels(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectrum: bool) -> tuple[Level, ...]:
+    """Axes of length 1 drop out; when no active axis is left, the others become active in a plain pyramid."""
     n_active = sum(size > 1 for size in shape[len(shape) - n_active :])
     shape = tuple(size for size in shape if size > 1)
     pyramid = pyramid if n_active else Pyramid.PLAIN
     if math.prod(shape) <= (PLAIN_ROOT_CELLS if pyramid == Pyramid.PLAIN else ROOT_CELLS):
         return ()
     level = _level(shape, n_active or len(shape), pyramid, spectrum)
-    return (level, *levels(level.coarse_shape, level.n_active, pyramid, False))
+    return (level, *_levels(level.coarse_shape, level.n_active, pyramid, False))
 
 
 def _pads(n_axes: int) -> tuple[int, int]:
@@ -107,6 +161,8 @@ def _level(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectrum: bo
     layout = Layout(
         *(nz, ny, nx, int(n_active > 2), int(n_active > 1)),
         *(plane_stride, row_stride, 2 * guard, sheet_size, n_vectors, before, after),
+        *(n_axes, int(pyramid == Pyramid.WAVELET), int(pyramid == Pyramid.PREDICTION)),
+        *(sheet_size << (n_active + 1), (2 << n_active) - 2),
     )
 
     passes, cells = _neighbourhoods(n_axes, n_active, pyramid == Pyramid.PLAIN)
@@ -119,7 +175,7 @@ def _level(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectrum: bo
         passes[:, columns] = addresses[:, columns] - own[:, None]
     passes[:, OWN_START] = own + guard
     passes[:, PASS_TYPE] += 32 * (_SPECTRUM if spectrum else pyramid)
-    return Level(shape, coarse_shape, n_active, pyramid, layout, passes, sheet_size << (n_active + 1))
+    return Level(shape, coarse_shape, n_active, pyramid, layout, passes)
 
 
 def coset_order(n_active: int) -> list[int]:

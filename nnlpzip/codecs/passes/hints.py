@@ -16,6 +16,7 @@ CODES_PER_OCTAVE = 2
 MAX_CODE = 40 * CODES_PER_OCTAVE
 MIN_LINE_CELLS = 24  # A scale that serves fewer cells cannot pay for itself.
 FLOOR = 0.25  # In steps. Differences below it do not matter, as all such cells are zeroed.
+_FACTORS = power_of_two(np.arange(-MAX_CODE, MAX_CODE + 1) * (OCTAVE_STEPS // CODES_PER_OCTAVE)).astype(float32)
 
 Profiles = list[np.ndarray | None]  # For each axis, the codes of its scales.
 
@@ -33,26 +34,27 @@ def _sum_logs(grid: np.ndarray, step: float, rows: np.ndarray, columns: np.ndarr
         rows[row] = total(summed)
 
 
+@kernel
+def _pays(profile: np.ndarray, n_cells: int) -> bool:
+    """Whether the scales of an axis vary, from one line to the next, by more than they cost."""
+    saved = -2.2 * profile.size
+    for index in range(1, profile.size):
+        jump = abs(profile[index] - profile[index - 1])
+        saved += n_cells * 0.25 * np.log2(1 + jump * jump) - np.log2(1 + jump * 2 * CODES_PER_OCTAVE)
+    return n_cells >= MIN_LINE_CELLS and profile.size > 2 and saved > 0
+
+
 def fit_profiles(grid: np.ndarray, step: float) -> Profiles | None:
-    """Keep the scales of an axis if they vary, from one line to the next, by more than they cost."""
     if grid.size < 4 * MIN_LINE_CELLS**2 or grid.size == max(grid.shape):
         return None
     rows, columns = np.empty(grid.shape[:-1], float32), np.zeros(-(-grid.shape[-1] // LANES) * LANES, float32)
     _sum_logs(grid.reshape(-1, grid.shape[-1]), step, rows.reshape(-1), columns)
-    sums = [rows.sum(tuple(set(range(rows.ndim)) - {axis})) for axis in range(rows.ndim)] + [columns[: grid.shape[-1]]]
-    profiles: Profiles = []
-    for length, summed in zip(grid.shape, sums, strict=True):
-        n_cells = grid.size // length
-        profile = summed / n_cells
-        jumps = np.diff(profile)
-        saved = n_cells * np.log2(1 + np.square(jumps)).sum() * 0.25 - 1.2 * length
-        cost = np.log2(1 + np.abs(jumps) * 2 * CODES_PER_OCTAVE).sum() + length
-        keep = n_cells >= MIN_LINE_CELLS and length > 2 and saved > cost
-        profiles.append(profile if keep else None)
-    kept = [profile for profile in profiles if profile is not None]
-    if not kept:
+    sums = [rows.sum(1), rows.sum(0)] if rows.ndim == 2 else [rows]
+    means = [summed / (grid.size // summed.size) for summed in (*sums, columns[: grid.shape[-1]])]
+    profiles = [profile if _pays(profile, grid.size // profile.size) else None for profile in means]
+    if not (kept := [profile for profile in profiles if profile is not None]):
         return None
-    shift = kept[0].mean() * (1 - 1 / len(kept))
+    shift = kept[0].sum() / kept[0].size * (1 - 1 / len(kept))
     return [None if p is None else np.rint((p - shift) * CODES_PER_OCTAVE).clip(-MAX_CODE, MAX_CODE) for p in profiles]
 
 
@@ -67,6 +69,6 @@ def code_hints(stream: Stream, shape: tuple[int, ...], profiles: Profiles | None
         codes = np.zeros(length, np.int64)
         if present >> axis & 1:
             codes = stream.numbers(profiles[axis] if profiles else None, length, -MAX_CODE, MAX_CODE, differences=True)
-        factors.append(power_of_two(codes * (OCTAVE_STEPS // CODES_PER_OCTAVE)).astype(float32))
+        factors.append(_FACTORS[codes + MAX_CODE])
     factors[0] *= float32(step)
     return functools.reduce(np.multiply.outer, factors)

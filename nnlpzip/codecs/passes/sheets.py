@@ -3,30 +3,32 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, uint8, uint64
+from numpy import float32, uint64
 
 from nnlpzip.codecs.passes.geometry import Layout
-from nnlpzip.jit import helper, inlined, kernel
+from nnlpzip.jit import helper, inlined
 from nnlpzip.simd import (
     LANES,
     Vector,
-    convert,
     fill,
     interleave,
     load,
     load_up_to,
     magnitude,
+    nearest,
     splat,
     store,
     store_up_to,
     unzip,
     where,
 )
+from nnlpzip.transforms import filters
 
 
 class Sheets(NamedTuple):
     values: np.ndarray  # float32: what is rebuilt so far
-    residuals: np.ndarray  # float32: before a pass, the encoder's targets; after it, the quantized innovations
+    residuals: np.ndarray  # float32: the quantized innovations
+    targets: np.ndarray  # float32: what the encoder is to code
     valid: np.ndarray  # uint8: 0 for padding and for masked cells
     hints: np.ndarray  # float32: the expected magnitudes; empty if there are none
 
@@ -52,45 +54,95 @@ def _deal(sheets: np.ndarray, layout: Layout, coset: int, position: int, low: Ve
     store_up_to(sheets, _address(layout, coset, position + 1), second, count >> 1)
 
 
-@kernel
-def split(grid: np.ndarray, sheets: np.ndarray, layout: Layout) -> None:
-    """Copy a flat grid into its sheets, leaving the padding as it is."""
+@helper
+def split(
+    grid: np.ndarray,
+    sheets: np.ndarray,
+    coarse: np.ndarray,
+    layout: Layout,
+    gains: np.ndarray,
+    lifted: bool,
+    lines: np.ndarray,
+) -> None:
+    """Copy a flat grid's details into their sheets, and its coarse cells into `coarse` unless that is empty."""
+    nx, area, pitch, n_coarse = layout.nx, layout.ny * layout.nx, lines.size // 3, 0
+    if lifted and layout.halve_z:
+        filters.lift_rows(grid, 0, layout.nz, area, False)
     for z in range(layout.nz):
+        if lifted and layout.halve_y:
+            filters.lift_rows(grid, z * area, layout.ny, nx, False)
         for y in range(layout.ny):
             coset, position = _row(layout, z, y)
-            for x in range(0, layout.nx, 4 * LANES):
-                at, left = (z * layout.ny + y) * layout.nx + x, layout.nx - x
-                low = unzip(load_up_to(grid, at, left), load_up_to(grid, at + 32, left - 32))
-                high = unzip(load_up_to(grid, at + 64, left - 64), load_up_to(grid, at + 96, left - 96))
-                _deal(sheets, layout, coset, position + x // 2, low[0], high[0], (left + 1) >> 1)
-                _deal(sheets, layout, coset + 1, position + x // 2, low[1], high[1], left >> 1)
-
-
-@kernel
-def merge(sheets: np.ndarray, grid: np.ndarray, layout: Layout) -> None:
-    """Undo `split`."""
-    for z in range(layout.nz):
-        for y in range(layout.ny):
-            coset, position = _row(layout, z, y)
-            even_first, even_second = _address(layout, coset, position), _address(layout, coset, position + 1)
-            odd = 2 * layout.sheet_size
-            for x in range(0, layout.nx, 4 * LANES):
-                at, left = (z * layout.ny + y) * layout.nx + x, layout.nx - x
-                first, second = even_first + x // 4, even_second + x // 4
-                evens = interleave(load(sheets, first), load(sheets, second))
-                odds = interleave(load(sheets, first + odd), load(sheets, second + odd))
-                for half in range(2):
-                    low, high = interleave(evens[half], odds[half])
-                    store_up_to(grid, at + 64 * half, low, left - 64 * half)
-                    store_up_to(grid, at + 64 * half + 32, high, left - 64 * half - 32)
+            filters.take_row(grid, z * area + y * nx, nx, lines)
+            if lifted:
+                filters.lift_row(lines, nx)
+            for odd in range(2):
+                count, gain = (nx + 1 - odd) >> 1, gains[uint64(coset + odd)]
+                if coset + odd:
+                    for x in range(0, count, 2 * LANES):
+                        low, high = load(lines, odd * pitch + x) * gain, load(lines, odd * pitch + x + LANES) * gain
+                        _deal(sheets, layout, coset + odd, position + x, low, high, count - x)
+                elif coarse.size:
+                    for x in range(0, count, LANES):
+                        store_up_to(coarse, n_coarse + x, load(lines, x) * gain, count - x)
+                    n_coarse += count
 
 
 @helper
-def _place_coarse(coarse: np.ndarray, sheets: np.ndarray, layout: Layout, n_axes: int) -> None:
+def merge(
+    sheets: np.ndarray,
+    grid: np.ndarray,
+    base: np.ndarray,
+    layout: Layout,
+    gains: np.ndarray,
+    lifted: bool,
+    lines: np.ndarray,
+) -> None:
+    """Undo `split`, with the coarse cells in their sheets. Add `base` unless it is empty."""
+    nx, area, pitch = layout.nx, layout.ny * layout.nx, lines.size // 3
+    for z in range(layout.nz):
+        for y in range(layout.ny):
+            coset, position = _row(layout, z, y)
+            for odd in range(2):
+                first, second = _address(layout, coset + odd, position), _address(layout, coset + odd, position + 1)
+                count, gain = (nx + 1 - odd) >> 1, gains[uint64(coset + odd)]
+                for x in range(0, count, 2 * LANES):
+                    low, high = interleave(load(sheets, first + (x >> 1)), load(sheets, second + (x >> 1)))
+                    store(lines, odd * pitch + x, low * gain)
+                    if count - x > LANES:
+                        store(lines, odd * pitch + x + LANES, high * gain)
+            if lifted:
+                filters.unlift_row(lines, nx)
+            filters.give_row(lines, grid, z * area + y * nx, nx, base)
+        if lifted and layout.halve_y:
+            filters.lift_rows(grid, z * area, layout.ny, nx, True)
+    if lifted and layout.halve_z:
+        filters.lift_rows(grid, 0, layout.nz, area, True)
+
+
+@helper
+def interpolate(coarse: np.ndarray, base: np.ndarray, layout: Layout, whole: bool, lines: np.ndarray) -> None:
+    """The level's grid from its coarse cells; if `whole`, in whole numbers."""
+    nx, area, start = layout.nx, layout.ny * layout.nx, 0
+    for z in range(0, layout.nz, 1 + layout.halve_z):
+        for y in range(0, layout.ny, 1 + layout.halve_y):
+            filters.interpolate_row(coarse, start, nx, lines)
+            filters.give_row(lines, base, z * area + y * nx, nx, base[:0])
+            start += (nx + 1) >> 1
+        if layout.halve_y:
+            filters.interpolate_rows(base, z * area, layout.ny, nx)
+    if layout.halve_z:
+        filters.interpolate_rows(base, 0, layout.nz, area)
+    for at in range(0, layout.nz * area * whole, LANES):
+        store(base, at, nearest(load(base, at)))
+
+
+@helper
+def _place_coarse(coarse: np.ndarray, sheets: np.ndarray, layout: Layout) -> None:
     """Copy the coarser level into coset 0, repeating its edges into the padding."""
     cz, cy = (layout.nz + layout.halve_z) >> layout.halve_z, (layout.ny + layout.halve_y) >> layout.halve_y
     cx = (layout.nx + 1) >> 1
-    before, after, has_z, has_y = layout.pad_before, layout.pad_after, int(n_axes > 2), int(n_axes > 1)
+    before, after, has_z, has_y = layout.pad_before, layout.pad_after, int(layout.n_axes > 2), int(layout.n_axes > 1)
     for z in range(-has_z, cz + has_z + layout.halve_z):
         for y in range(-has_y, cy + 2 * has_y):
             at = (min(max(z, 0), cz - 1) * cy + min(max(y, 0), cy - 1)) * cx
@@ -104,16 +156,16 @@ def _place_coarse(coarse: np.ndarray, sheets: np.ndarray, layout: Layout, n_axes
                 sheets[uint64(_address(layout, 0, position + x))] = coarse[uint64(at + cx - 1)]
 
 
-@kernel
-def prepare(sheets: Sheets, layout: Layout, n_axes: int, coarse: np.ndarray, parents: np.ndarray, masked: bool) -> None:
+@helper
+def prepare(sheets: Sheets, layout: Layout, coarse: np.ndarray, parents: np.ndarray, masked: bool) -> None:
     """Make ready for the passes, given the coarser level and its residuals. If `masked`, `valid` is already set."""
     size, first = layout.sheet_size, layout.origin // 2
     for start in range(0, sheets.values.size, size):
         for array in (sheets.values, sheets.residuals):
             fill(array, start, start + (first if start >= 2 * size else first + layout.n_vectors * LANES), 0)
             fill(array, start + first + layout.n_vectors * LANES, start + size, 0)
-    _place_coarse(coarse, sheets.values, layout, n_axes)
-    _place_coarse(parents, sheets.residuals, layout, n_axes)
+    _place_coarse(coarse, sheets.values, layout)
+    _place_coarse(parents, sheets.residuals, layout)
     if masked:
         return
     fill(sheets.valid, 0, sheets.valid.size, 0)
@@ -127,14 +179,7 @@ def prepare(sheets: Sheets, layout: Layout, n_axes: int, coarse: np.ndarray, par
                     fill(sheets.valid, at, at + ((count + 1 - colour) >> 1), 1)
 
 
-@kernel
-def mark_valid(marks: np.ndarray, valid: np.ndarray) -> None:
-    """Set `valid` from sheets that hold 1.0 in each cell to be coded."""
-    for at in range(0, marks.size, LANES):
-        store(valid, at, convert(load(marks, at) > 0, uint8))
-
-
-@kernel
+@helper
 def summarise_details(residuals: np.ndarray, layout: Layout) -> None:
     """Give the coarse cells the mean magnitude of the details beside them, as context for the next level."""
     size = layout.sheet_size
@@ -147,5 +192,5 @@ def summarise_details(residuals: np.ndarray, layout: Layout) -> None:
 
 
 @inlined
-def load_valid(sheets: Sheets, array: np.ndarray, at: int) -> Vector:
-    return where(load(sheets.valid, at) != 0, load(array, at), 0)
+def load_target(sheets: Sheets, at: int) -> Vector:
+    return where(load(sheets.valid, at) != 0, load(sheets.targets, at), 0)

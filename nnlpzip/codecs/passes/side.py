@@ -6,7 +6,15 @@ import numpy as np
 from numpy import float32, float64, int64
 
 from nnlpzip.codecs.passes.context import MIN_BASE, Predictor, linear_mean
-from nnlpzip.codecs.passes.fitting import MAX_PRECISION, MIN_PRECISION, N_SCALES, fit_scales, fit_taps
+from nnlpzip.codecs.passes.fitting import (
+    MAX_PRECISION,
+    MIN_PRECISION,
+    N_SCALES,
+    count_sampled,
+    fit_scales,
+    fit_taps,
+    sample_scales,
+)
 from nnlpzip.codecs.passes.geometry import (
     CENTRE,
     GROUP_ENDS,
@@ -18,10 +26,24 @@ from nnlpzip.codecs.passes.geometry import (
     SIGNED,
 )
 from nnlpzip.codecs.passes.options import Options
-from nnlpzip.codecs.passes.sheets import Sheets, load_valid
+from nnlpzip.codecs.passes.sheets import Sheets, load_target
 from nnlpzip.entropy.rans import ENCODING, NUMBER_CONTEXTS, Coder, code_bit, code_raw, code_signed, code_unsigned
 from nnlpzip.jit import helper, inlined
-from nnlpzip.simd import LANES, count_true, load, magnitude, maximum, nearest, scratch, splat, store, total, where
+from nnlpzip.simd import (
+    LANES,
+    count_true,
+    fill,
+    load,
+    magnitude,
+    maximum,
+    nearest,
+    opaque,
+    scratch,
+    splat,
+    store,
+    total,
+    where,
+)
 from nnlpzip.transforms.portable import OCTAVE_STEPS, POWERS
 
 # Adaptive contexts: single bits first, then kinds of numbers.
@@ -29,12 +51,13 @@ HAS_TAPS, ANY_LIVE, ALL_LIVE, HAS_GAIN, HAS_SCALES, LIVE = 0, 2, 4, 5, 6, 32
 TRIM, STEP, GAIN, NEAR_TAP, MIDDLE_TAP, FAR_TAP, SCALE = (NUMBER_CONTEXTS * index for index in range(3, 10))
 SIDE_RECORDS = 8192  # The most that a pass records beside its flags and indices.
 
-MIN_FITTED_VECTORS = 3
+MIN_FITTED_VECTORS, SCANNED_VECTORS = 3, 256
 GAIN_BITS, SCALES_BITS = 120, 1500  # A pass must hold this much to pay for a gain, or for all its scale weights.
 TRIM_BITS, TRIMS_PER_OCTAVE = 3000, 16  # A larger one also pays to undo the rounding of those weights.
 ZERO_SCALE_CODE = 15  # Code c > 0 is the weight 2**((c - 15) / 2).
 DEFAULT_SCALES = np.array([3, 2, 2, 2, 2, 4, 4, 4, 3, 3, 4, 8], float32)
 ACTIVE_ENERGY = 1.0
+MOSTLY_LIVE = 0.97  # Past this share, flags cost as much as the zeros that they skip.
 LIVE_ENERGY = 2.2  # Below this, in steps squared above a floor of 1, a vector is not worth its indices.
 
 
@@ -61,13 +84,13 @@ def code_means(
     codes = scratch(MAX_TAPS, int64)
     start, n_taps, precision = columns[OWN_START], 0, 0
     if n_vectors >= MIN_FITTED_VECTORS:
-        n_active = (
-            _list_active(sheets, start, n_vectors, step, active) if coder.state[ENCODING] and options.n_taps else 0
-        )
+        stride, n_active = min(n_vectors // SCANNED_VECTORS, options.thinning // 3) | 1, 0
+        if coder.state[ENCODING] and options.n_taps:
+            n_active = _list_active(sheets, start, n_vectors, stride, step, active)
         if n_active >= MIN_FITTED_VECTORS:
             n_tried = min(columns[N_TAPS], options.n_taps, 2 + n_active)
             n_taps, precision = fit_taps(
-                sheets, columns, active[:n_active], step, n_tried, options.thinning, weights, codes, design
+                sheets, columns, active[:n_active], stride, step, n_tried, options.thinning, weights, codes, design
             )
         if code_bit(coder, HAS_TAPS + (n_vectors > 32), int64(n_taps > 0)):
             n_taps = min(1 + code_raw(coder, n_taps - 1, 5), columns[N_TAPS])
@@ -75,17 +98,20 @@ def code_means(
     for index in range(n_taps):
         context = NEAR_TAP if index < 4 else MIDDLE_TAP if index < 12 else FAR_TAP
         weights[index] = code_signed(coder, context, codes[index]) / (1 << min(precision, MAX_PRECISION))
+    if not n_taps:
+        fill(sheets.values, start, start + n_vectors * LANES, 0)
+        return
     for at in range(start, start + n_vectors * LANES, LANES):
-        mean = linear_mean(sheets.values, columns, at, weights, n_taps) if n_taps else splat(0, float32)
+        mean = linear_mean(sheets.values, columns, at, weights, n_taps)
         store(sheets.values, at, where(load(sheets.valid, at) != 0, nearest(mean) if options.whole else mean, 0))
 
 
 @helper
-def _list_active(sheets: Sheets, start: int, n_vectors: int, step: float, active: np.ndarray) -> int:
+def _list_active(sheets: Sheets, start: int, n_vectors: int, stride: int, step: float, active: np.ndarray) -> int:
     """The vectors with enough energy that predicting some of it would be felt. Taps are fitted to these alone."""
     count = 0
-    for at in range(start, start + n_vectors * LANES, LANES):
-        target = load_valid(sheets, sheets.residuals, at)
+    for at in range(start, start + n_vectors * LANES, stride * LANES):
+        target = load_target(sheets, at)
         active[count] = at
         count += total(target * target) > ACTIVE_ENERGY * step * step
     return count
@@ -96,38 +122,39 @@ def code_live(
     coder: Coder, sheets: Sheets, columns: np.ndarray, n_vectors: int, step: float, rounding: bool, live: np.ndarray
 ) -> tuple[int, float]:
     """List in `live` the vectors that get indices, and zero the others. Return their count and the others' error."""
-    start, per_step, n_live, n_valid, error = columns[OWN_START], float32(1) / step, 0, 0, 0.0
+    start, per_step, encoding = columns[OWN_START], float32(1) / step, coder.state[ENCODING] != 0
+    n_live, n_valid, errors = 0, 0, splat(0, float32)
     for vector in range(n_vectors):
         at = start + vector * LANES
         flag = int(count_true(load(sheets.valid, at) != 0) > 0) - 1  # -1 marks a vector of padding.
-        if flag == 0 and coder.state[ENCODING]:
-            residual = load_valid(sheets, sheets.residuals, at) - load(sheets.values, at)
+        if flag == 0 and encoding:
+            residual = load_target(sheets, at) - load(sheets.values, at)
             energy = residual * residual * (per_step * per_step)
             if rounding:
                 flag = int(count_true(magnitude(residual) > step) > 0)
             else:
-                flag = int(total(maximum(energy - 1, 0)) > LIVE_ENERGY)
-            error += (1 - flag) * total(energy)
+                flag = opaque(total(maximum(energy - 1, 0)) > LIVE_ENERGY)
+            errors += energy * float32(1 - flag)
         live[vector] = flag
         n_valid, n_live = n_valid + (flag >= 0), n_live + (flag > 0)
     any_live = n_valid > 0 and code_bit(coder, ANY_LIVE + (n_vectors > 8), int64(n_live > 0)) == 1
-    all_live = any_live and (n_valid == 1 or code_bit(coder, ALL_LIVE, int64(n_live == n_valid)) == 1)
+    all_live = any_live and (n_valid == 1 or code_bit(coder, ALL_LIVE, int64(n_live > MOSTLY_LIVE * n_valid)) == 1)
+    if any_live and not all_live:
+        for vector in range(n_vectors):  # Apart from the coding, so that neither waits for the other.
+            live[vector] |= _activity(sheets, columns, start + vector * LANES, per_step) << 1
 
     n_live = flag = 0
     for vector in range(n_vectors):
-        at = start + vector * LANES
-        if live[vector] < 0 or not any_live:
+        at, known = start + vector * LANES, live[vector]
+        if known < 0 or not any_live:
             flag = 0
-        elif all_live:
-            flag = 1
         else:
-            flag = code_bit(coder, LIVE + 2 * _activity(sheets, columns, at, per_step) + flag, live[vector])
-        if flag:
-            live[n_live] = at
-            n_live += 1
-        else:
+            flag = 1 if all_live else code_bit(coder, LIVE + (known & -2) + flag, known & 1)
+        live[n_live] = at
+        n_live += flag
+        if not all_live or known < 0:
             store(sheets.residuals, at, splat(0, float32))
-    return n_live, error * step * step
+    return n_live, 0.0 if all_live else total(errors) * step * step
 
 
 @inlined
@@ -147,8 +174,8 @@ def code_scales(
     sheets: Sheets,
     columns: np.ndarray,
     live: np.ndarray,
-    n_live: int,
     step: float,
+    options: Options,
     predictor: Predictor,
     design: np.ndarray,
 ) -> bool:
@@ -158,17 +185,20 @@ def code_scales(
     for group in range(N_GROUPS):
         end = columns[GROUP_ENDS + group] if group < N_GROUPS - 1 else start + sheets.hints.size
         scales[group] = DEFAULT_SCALES[group] if end > start else 0
+        predictor.shares[group] = float32(1) / step / float32(max(end - start, 1) if group < N_GROUPS - 1 else 1)
         summed, start = summed + scales[group], end
     for group in range(N_GROUPS):
         scales[group] /= summed
     scales[N_GROUPS] = MIN_BASE
-    if n_live < 2:
+    if live.size < 2:
         return False
 
-    bits, gain = 0.0, 1.0
+    bits, gain, n_sampled = 0.0, 1.0, count_sampled(live.size, 32, options.thinning)
     if coder.state[ENCODING]:
-        bits, gain = fit_scales(sheets, columns, live, n_live, step, predictor, fitted, sums, design)
-    if n_live >= 16 and code_bit(coder, HAS_SCALES, int64(bits > SCALES_BITS)):
+        bits, gain = sample_scales(sheets, columns, live, n_sampled, step, predictor, design)
+        if live.size >= 16 and bits > SCALES_BITS:
+            fit_scales(design, n_sampled, predictor.scales, gain, fitted, sums)
+    if live.size >= 16 and code_bit(coder, HAS_SCALES, int64(bits > SCALES_BITS)):
         wanted_sum = rounded_sum = 1e-9
         for group in range(N_SCALES):
             if scales[group] != 0:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy import float64
 
-from nnlpzip.codecs.statistics import moments_within
+from nnlpzip.codecs.statistics import moments_within, range_within
 from nnlpzip.jit import helper, kernel
 from nnlpzip.simd import LANES, count_true, load, scratch
 
@@ -37,8 +37,8 @@ def _without_fills(values: np.ndarray, start: int, end: int, kept: tuple[float, 
     """A fill value is repeated, and further from the rest than the rest is wide. A customary one stands apart."""
     for _ in range(MAX_FILL_VALUES):
         count, _, _, low, high = kept
-        n_inner, _, _, next_low, next_high = moments_within(values, start, end, low, high)
-        next_low, next_high = (next_low, next_high) if n_inner else (high, low)
+        next_low, next_high = range_within(values, start, end, low, high)
+        next_low, next_high = (next_low, next_high) if next_low <= next_high else (high, low)
         width, below, above = max(next_high / 2 - next_low / 2, 0.0), next_low / 2 - low / 2, high / 2 - next_high / 2
         marked_below, marked_above = _is_customary(low) and below > width / 8, _is_customary(high) and above > width / 8
         far_below, far_above = marked_below or below > width > 0, marked_above or above > width > 0

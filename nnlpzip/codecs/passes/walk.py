@@ -1,0 +1,116 @@
+"""The kernels that walk a plane's levels: down to take it apart, and up to code it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32
+
+from nnlpzip.codecs.passes.geometry import AS_IS, DOWN, UP, Layout, Levels, layout_of
+from nnlpzip.codecs.passes.level import code_level
+from nnlpzip.codecs.passes.options import Options
+from nnlpzip.codecs.passes.sheets import Sheets, interpolate, merge, prepare, split, summarise_details
+from nnlpzip.codecs.passes.work import Work
+from nnlpzip.entropy.rans import ENCODING, Coder
+from nnlpzip.jit import helper, kernel
+from nnlpzip.networks.model import Model
+from nnlpzip.simd import LANES, fill, load, store
+
+
+class Grids(NamedTuple):
+    """What passes from level to level. Each is flat, with room to spare after its cells."""
+
+    values: np.ndarray
+    residuals: np.ndarray
+    base: np.ndarray  # Only prediction needs this,
+    missed: np.ndarray  # and its encoder these sheets.
+    lines: np.ndarray
+    live: np.ndarray
+
+
+@helper
+def _subtract(
+    sheets: np.ndarray, base: np.ndarray, layout: Layout, gains: np.ndarray, lines: np.ndarray, result: np.ndarray
+) -> None:
+    fill(result, 0, layout.size, 0)
+    split(base, result, base[:0], layout, gains, False, lines)
+    for at in range(2 * layout.sheet_size, layout.size, LANES):
+        store(result, at, load(sheets, at) - load(result, at))
+
+
+@kernel
+def take_apart(
+    grid: np.ndarray, levels: Levels, filtered: bool, sheets: np.ndarray, coarse: np.ndarray, lines: np.ndarray
+) -> None:
+    """Fill the sheets of all levels, and leave the root in `coarse`, which may be `grid`. Filtering spoils `grid`."""
+    for depth in range(len(levels.layouts)):
+        layout = layout_of(levels, depth)
+        own, lifted = sheets[layout.start :], filtered and layout.lifted != 0
+        fill(own, 2 * layout.sheet_size, layout.size, 0)
+        split(
+            coarse if depth else grid,
+            own,
+            coarse,
+            layout,
+            levels.gains[depth, DOWN if lifted else AS_IS],
+            lifted,
+            lines,
+        )
+
+
+@kernel
+def take_details(grid: np.ndarray, levels: Levels, sheets: np.ndarray, grids: Grids) -> None:
+    """As `take_apart`, with what interpolation of the coarser level misses."""
+    for depth in range(len(levels.layouts)):
+        layout, gains = layout_of(levels, depth), levels.gains[depth, AS_IS]
+        own = grids.missed if layout.predicted else sheets[layout.start :]
+        fill(own, 0, layout.size, 0)
+        split(grids.values if depth else grid, own, grids.values, layout, gains, False, grids.lines)
+        if layout.predicted:
+            interpolate(grids.values, grids.base, layout, False, grids.lines)
+            _subtract(own, grids.base, layout, gains, grids.lines, sheets[layout.start :])
+
+
+@kernel
+def code_levels(
+    coder: Coder,
+    levels: Levels,
+    depths: tuple[int, int],
+    every: Sheets,
+    masked: bool,
+    grids: Grids,
+    step: float,
+    options: Options,
+    model: Model,
+    work: Work,
+    outlooks: np.ndarray,
+    progress: np.ndarray,
+) -> bool:
+    """Code the levels from the first of `depths` up to the second. False if an encoder ran out of room.
+
+    In `every`, the values and residuals serve each level in turn, and the rest have a part for each.
+    """
+    for depth in range(depths[0], depths[1] - 1, -1):
+        layout, gains, lines = layout_of(levels, depth), levels.gains[depth], grids.lines
+        own, base = slice(layout.start, layout.start + layout.size), grids.base[: grids.base.size * layout.predicted]
+        targets, valid = every.targets[own], every.valid[own] if masked else every.valid[: layout.size]
+        if layout.predicted:
+            interpolate(grids.values, base, layout, options.whole, lines)
+            if coder.state[ENCODING]:
+                _subtract(targets, base, layout, gains[AS_IS], lines, grids.missed)
+                targets = grids.missed
+        sheets = Sheets(every.values[: layout.size], every.residuals[: layout.size], targets, valid, every.hints[own])
+        prepare(sheets, layout, grids.values, grids.residuals, masked)
+
+        rows = slice(layout.first_pass, layout.first_pass + layout.n_passes)
+        base_step = float32(step * (levels.step_factors[depth] if options.code.n_states > 1 else 1.0))
+        live = grids.live[: layout.n_vectors]
+        if not code_level(
+            coder, sheets, levels.passes[rows], base_step, options, model, work, live, outlooks[rows.start :], progress
+        ):
+            return False
+        if depth:
+            if layout.lifted or layout.predicted:
+                summarise_details(sheets.residuals, layout)
+            merge(sheets.residuals, grids.residuals, base[:0], layout, gains[AS_IS], False, lines)
+        merge(sheets.values, grids.values, base, layout, gains[UP], layout.lifted != 0, lines)
+    return True

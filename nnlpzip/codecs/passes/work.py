@@ -1,0 +1,57 @@
+"""The memory in which a pass codes its live vectors, a batch at a time."""
+
+import ctypes
+from typing import NamedTuple
+
+import numpy as np
+from numpy import int16, int32
+
+from nnlpzip.arrays import aligned
+from nnlpzip.codecs.passes.fitting import DESIGN_SIZE
+from nnlpzip.networks.inference import INPUT_WORDS, OUTPUT_WORDS
+from nnlpzip.quantize.coupled import Code, search_memory
+from nnlpzip.simd import LANES
+
+NETWORK_CHUNK = 4  # Vectors whose inputs and outputs stay in the first cache.
+
+# What `Work.hook` is called for, in place of the CPU's kernels, and after a batch is coded.
+RUN_NETWORK, RUN_SEARCH, BATCH_CODED = range(3)
+Hook = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+
+
+class Work(NamedTuple):
+    """A batch is a whole number of code blocks."""
+
+    hook: int  # The address of `void f(int64 stage + 4 * pass type, int64 n_vectors)`, or 0.
+    inputs: np.ndarray
+    outputs: np.ndarray
+    bases: np.ndarray
+    targets: np.ndarray  # What the quantizer sees: the sample less its mean, in steps.
+    ones: np.ndarray  # Where the points of magnitude 1 are rebuilt, in POINT_UNIT to the step,
+    twos: np.ndarray  # and those of magnitude 2.
+    tables: np.ndarray
+    points: np.ndarray
+    costs: np.ndarray
+    subsets: np.ndarray
+    memory: np.ndarray
+    design: np.ndarray
+
+
+def new_work(code: Code, n_blocks: int = 1, hook: int = 0) -> Work:
+    n_vectors = n_blocks * code.block_steps
+    chunk, n_samples = n_vectors if hook else NETWORK_CHUNK, n_vectors * LANES
+    return Work(
+        hook,
+        inputs=aligned(chunk * INPUT_WORDS, int32),
+        outputs=aligned(chunk * OUTPUT_WORDS, int32),
+        bases=aligned(chunk * LANES),
+        targets=aligned(n_samples),
+        ones=aligned(n_samples, int16),
+        twos=aligned(n_samples, int16),
+        tables=aligned(n_samples, int32),
+        points=aligned(n_samples, int32),
+        costs=aligned(4 * (n_samples + LANES), int16).reshape(4, -1),
+        subsets=aligned(n_samples, int16),
+        memory=aligned(search_memory(code), int16),
+        design=aligned(DESIGN_SIZE),
+    )
