@@ -107,7 +107,7 @@ def compress_with(
     values = np.asarray(array)
     write_dtype(Writer(), values.dtype)  # Refuses what cannot be stored, before any work is done.
     workers = Workers.choose(threads, WORKING_VALUES)
-    recipe = Recipe(settings, workers=workers if values.size > arrays.STREAM_FRAME_VALUES // 2 else ONE_THREAD)
+    recipe = Recipe(settings, workers=workers if values.size > arrays.USUAL_FRAME_VALUES // 2 else ONE_THREAD)
     parts = list(_masked_parts(array, settings.target)) if masked else [from_memory(values, traits=traits)]
     edges: list[Any] = [MemberStart(MASKED_FORMAT), MemberEnd()] if masked else []
     if recipe.has_budget:

@@ -9,7 +9,7 @@ import numpy as np
 
 STRETCH_SAMPLES = 32768  # `snr` holds in every aligned stretch of this length, in every channel of a stream.
 MAX_FRAME_VALUES = 1 << 22
-STREAM_FRAME_VALUES = 1 << 21
+USUAL_FRAME_VALUES = 1 << 21  # Only a stream of many channels gets larger frames, which are slower.
 MAX_FRAME_BYTES = 1 << 26
 
 
@@ -37,14 +37,14 @@ def frame_shape(shape: tuple[int | None, ...], itemsize: int, kind: Kind) -> tup
     sizes = [most if size is None else max(size, 1) for size in shape]
     if kind == Kind.STREAM and len(sizes) in (1, 2) and most >= STRETCH_SAMPLES:
         n_channels = math.prod(sizes[1:])
-        n_stretches = max(1, min(most, STREAM_FRAME_VALUES) // (n_channels * STRETCH_SAMPLES))
+        n_stretches = max(1, min(most, USUAL_FRAME_VALUES) // (n_channels * STRETCH_SAMPLES))
         length = min(sizes[0], n_stretches * STRETCH_SAMPLES)
         n_groups = -(-n_channels // (most // length))
         return (length, -(-n_channels // n_groups))[: len(sizes)]
     n_cuts = [1] * len(sizes)
     tile = list(sizes)
-    while math.prod(tile) > most:  # Cutting the longest side keeps tiles compact, so that borders cost little.
-        axis = tile.index(max(tile))
+    while math.prod(tile) > min(most, USUAL_FRAME_VALUES):
+        axis = tile.index(max(tile))  # Compact tiles lose least at their borders.
         n_cuts[axis] += 1 + n_cuts[axis] // 64
         tile[axis] = -(-sizes[axis] // n_cuts[axis])
     return tuple(tile)

@@ -111,7 +111,7 @@ def splat(call: Call) -> Any:
     return call.vector(0, call.result.dtype)
 
 
-@primitive(lambda vector, dtype: VectorType(dtype.instance_type))
+@primitive(lambda vector, dtype: VectorType(dtype.dtype))
 def convert(call: Call) -> Any:
     """convert(vector, dtype): floats are cut towards zero, and must fit."""
     source, target, builder = call.types[0].dtype, call.result.dtype, call.builder

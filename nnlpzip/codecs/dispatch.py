@@ -1,5 +1,6 @@
 """The one door to the frame coders. Importing it does not import numba."""
 
+import functools
 import importlib
 import threading
 from enum import IntEnum
@@ -41,6 +42,7 @@ class Codec(IntEnum):
     NUMBERED = 4
 
 
+@functools.cache
 def _module(name: str) -> ModuleType:
     with _IMPORT_LOCK:
         return importlib.import_module(f"nnlpzip.codecs.{name.lower()}")

@@ -117,6 +117,11 @@ class Domain:
             return 0.0, float(span >> 11 << 11 if span >> 53 else span)
         return math.ldexp(float(self.low), -self.exponent), math.ldexp(float(self.high), -self.exponent)
 
+    @property
+    def holds_estimates(self) -> bool:
+        """Whether `to_parts` only clips and rounds, so that `to_working` has nothing to undo."""
+        return not self.exponent and not self.from_low and (self.integer or self.part == self.real)
+
     def spacing(self, magnitudes: Any) -> Any:
         """The typical distance between values of the type, at these working magnitudes."""
         if self.integer:
@@ -135,16 +140,15 @@ class Domain:
 
     def to_parts(self, estimate: np.ndarray) -> np.ndarray:
         """The nearest values of the type within the range, as a new array."""
-        low, high = self.bounds
-        real = estimate.clip(low, high)
+        from nnlpzip.codecs.settling import settled  # It needs numba, which `info` does without.
+
+        real = settled(estimate, self.bounds, self.integer, None)
         if self.exponent:
             real *= 2.0**self.exponent
-        if self.integer:
-            np.rint(real, out=real)
         if self.from_low:
             return real.astype(np.uint64).view(self.part) + self.low
         if is_bfloat16(self.part):
             real = real.astype(np.float32, copy=False)
-        if not self.integer:
-            real += 0  # Which zero `clip` keeps depends on the CPU.
+        if self.exponent or is_bfloat16(self.part):
+            real += 0  # What has just become too small is no negative zero either.
         return real.astype(self.part, copy=False)

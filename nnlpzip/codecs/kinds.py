@@ -20,10 +20,10 @@ def classify(shape: tuple[int | None, ...], sample: np.ndarray) -> Kind:
     if len(shape) > 2 or not is_numeric(sample.dtype) or not sample.size:
         return Kind.GRID
     with np.errstate(all="ignore"):
-        rows = _lines(sample)
+        rows, columns = _lines(sample), _lines(sample.T)
         # The neighbouring channels of a long recording are often alike too, but less so than a field's cells.
         smooth_down, smooth_across = (
-            _is_smooth(_lines(sample.T), ALIKE),
+            _is_smooth(columns, ALIKE),
             _is_smooth(rows, VERY_ALIKE if length >= 8 * width else ALIKE),
         )
         if width <= FEW_CHANNELS and length >= width:
@@ -36,7 +36,7 @@ def classify(shape: tuple[int | None, ...], sample: np.ndarray) -> Kind:
             return Kind.MATRIX if is_table else Kind.STREAM
         if length <= FEW_CHANNELS and width >= 64 * length and (smooth_across or length <= 2):  # (channel, time)
             return Kind.GRID
-        if smooth_down and smooth_across and not _scales_differ(_lines(sample.T), 1000):
+        if smooth_down and smooth_across and not _scales_differ(columns, 1000):
             return Kind.GRID
     if length >= 8 * width if smooth_down else width <= MANY_CHANNELS and length > 1 << 15:
         return Kind.STREAM
@@ -47,7 +47,7 @@ def _lines(sample: np.ndarray) -> np.ndarray:
     """The middle of a few rows."""
     start = max(sample.shape[1] - WINDOW, 0) // 2
     lines = sample[:: -(-len(sample) // N_LINES), start : start + WINDOW]
-    return (lines.real if lines.dtype.kind == "c" else lines).astype(np.float64)
+    return (lines.real if lines.dtype.kind == "c" else lines).astype(np.float64, order="C")
 
 
 def _is_smooth(lines: np.ndarray, odds: float) -> bool:
@@ -60,6 +60,5 @@ def _is_smooth(lines: np.ndarray, odds: float) -> bool:
 
 
 def _scales_differ(lines: np.ndarray, factor: float) -> bool:
-    spans = np.sort(np.ptp(lines, axis=1))
-    spans = spans[spans > 0]
-    return bool(spans.size and spans[-1] > factor * spans[0])
+    spans = [span for span in (lines.max(1) - lines.min(1)).tolist() if span > 0]
+    return bool(spans) and max(spans) > factor * min(spans)

@@ -10,6 +10,7 @@ from nnlpzip.arrays import Kind
 from nnlpzip.codecs import domain as domains
 from nnlpzip.codecs.domain import Domain, real_shape
 from nnlpzip.codecs.frame import Frame, Moments, Quality
+from nnlpzip.codecs.settling import settled
 from nnlpzip.codecs.specials import detect
 from nnlpzip.codecs.specials.cells import SpecialCells
 from nnlpzip.codecs.statistics import moments_of
@@ -97,6 +98,8 @@ class Samples:
     def errors(self, estimate: np.ndarray) -> np.ndarray:
         """What each cell is short of once the estimate is decoded; NaN in the special cells."""
         domain = self.restorer.domain
+        if domain.holds_estimates:
+            return settled(estimate, domain.bounds, domain.integer, self.working)
         decoded = domain.to_working(domain.to_parts(estimate))
         return np.subtract(self.working, decoded, out=decoded)
 

@@ -8,8 +8,6 @@ from nnlpzip import arrays, limits
 from nnlpzip.arrays import Kind
 from nnlpzip.container.parts import ArraySpec, Region
 
-SHORT_AXIS = 64  # With a shorter last axis, as in the slabs of a Fortran array, the codec takes twice the memory.
-
 
 @dataclass(slots=True)
 class Place:
@@ -127,9 +125,6 @@ def choose_tile(spec: ArraySpec, kind: Kind, slab_bytes: int, whole_rows: bool =
         if tile[axis] > 1 or spec.open_ended:
             break
         shape[axis] = 1
-    if len(tile) > 2 and tile[-1] < SHORT_AXIS and math.prod(tile) > arrays.MAX_FRAME_VALUES // 2 and not whole_rows:
-        longest = tile.index(max(tile))
-        return tuple(-(-side // 2) if axis == longest else side for axis, side in enumerate(tile))
     return tile
 
 

@@ -1,7 +1,8 @@
 """The CDF 9/7 wavelet by lifting, and cubic interpolation. Edges are mirrored about their last cell.
 
-Even cells hold the coarse band and odd cells the details. Along a row, the two lie apart in `lines`, a work area of
-three equal parts: the even cells, the odd cells, and a spare.
+Even cells hold the coarse band and odd cells the details. Along rows, the two lie apart in `lines`, a work area of
+three equal parts: the even cells, the odd cells, and a spare. Short rows are lifted several at a time, since each
+step of one row has to wait for the step before.
 """
 
 import numpy as np
@@ -17,7 +18,6 @@ from nnlpzip.simd import (
     load,
     load_up_to,
     preceding,
-    reverse,
     splat,
     store,
     store_up_to,
@@ -26,6 +26,7 @@ from nnlpzip.simd import (
 )
 
 CHUNK, ROWS_AT_ONCE = 1024, 8  # The cells that are lifted together, which stay in the first cache.
+BATCH_CELLS = 512
 
 # Each step adds this much of both neighbours: to the odd cells, then to the even ones, and so on.
 LIFTS = np.array([-1.586134342059924, -0.052980118572961, 0.882911075530934, 0.443506852043971], float32)
@@ -34,7 +35,13 @@ GAINS = np.array([(1.1397, 0.8873), (1.1771, 0.8628), (1.1616, 0.8737), (1.1527,
 
 
 def new_lines(width: int) -> np.ndarray:
-    return aligned(3 * (width // (4 * LANES) + 2) * 2 * LANES)
+    return aligned(3 * (max(pitch_of.py_func(width), BATCH_CELLS) + 2 * LANES))
+
+
+@inlined
+def pitch_of(width: int) -> int:
+    """The room that a row takes in each part of `lines`."""
+    return (width + 2 * LANES - 1) >> 1 & -LANES
 
 
 @inlined
@@ -45,20 +52,18 @@ def _mirrored(index: int, length: int) -> int:
 
 
 @inlined
-def take_row(grid: np.ndarray, start: int, width: int, lines: np.ndarray) -> None:
-    pitch = lines.size // 3
+def take_row(grid: np.ndarray, start: int, width: int, lines: np.ndarray, place: int) -> None:
     for x in range(0, width, 2 * LANES):
         evens, odds = unzip(load_up_to(grid, start + x, width - x), load_up_to(grid, start + x + 32, width - x - 32))
-        store(lines, x >> 1, evens)
-        store(lines, pitch + (x >> 1), odds)
+        store(lines, place + (x >> 1), evens)
+        store(lines, place + (x >> 1) + lines.size // 3, odds)
 
 
 @inlined
-def give_row(lines: np.ndarray, grid: np.ndarray, start: int, width: int, base: np.ndarray) -> None:
+def give_row(lines: np.ndarray, place: int, grid: np.ndarray, start: int, width: int, base: np.ndarray) -> None:
     """Undo `take_row`, and add `base` unless it is empty. Up to 63 cells after the row are spoilt."""
-    pitch = lines.size // 3
     for x in range(0, width, 2 * LANES):
-        low, high = interleave(load(lines, x >> 1), load(lines, pitch + (x >> 1)))
+        low, high = interleave(load(lines, place + (x >> 1)), load(lines, place + (x >> 1) + lines.size // 3))
         if base.size:
             low, high = low + load(base, start + x), high + load(base, start + x + LANES)
         store(grid, start + x, low)
@@ -67,38 +72,36 @@ def give_row(lines: np.ndarray, grid: np.ndarray, start: int, width: int, base: 
 
 
 @inlined
-def _lift_odds(lines: np.ndarray, evens: int, odds: int, width: int, weight: float) -> None:
-    own, lanes = load(lines, evens), load(LANE_NUMBERS, 0)
-    for x in range(0, width >> 1, LANES):
-        later = load(lines, evens + x + LANES)
+def _lift_odds(lines: np.ndarray, evens: int, n_rows: int, width: int, weight: float) -> None:
+    odds, lanes, pitch, x = lines.size // 3, load(LANE_NUMBERS, 0), pitch_of(width), 0
+    own = load(lines, evens)
+    for at in range(0, n_rows * pitch, LANES):
+        later = load(lines, evens + at + LANES)
         right = where(lanes < ((width - 1) >> 1) - x, following(own, later), own)
-        store(lines, odds + x, load(lines, odds + x) + (own + right) * weight)
-        own = later
+        store(lines, odds + at, load(lines, odds + at) + (own + right) * weight)
+        own, x = later, x + LANES if x + LANES < pitch else 0
 
 
 @inlined
-def _lift_evens(lines: np.ndarray, evens: int, odds: int, width: int, weight: float) -> None:
-    earlier, lanes = reverse(load(lines, odds)), load(LANE_NUMBERS, 0)
-    for x in range(0, (width + 1) >> 1, LANES):
-        own = load(lines, odds + x)
-        left = preceding(earlier, own)
+def _lift_evens(lines: np.ndarray, evens: int, n_rows: int, width: int, weight: float) -> None:
+    odds, lanes, pitch, x = lines.size // 3, load(LANE_NUMBERS, 0), pitch_of(width), 0
+    earlier = splat(0, float32)
+    for at in range(0, n_rows * pitch, LANES):
+        own = load(lines, odds + at)
+        left = where(lanes > -x, preceding(earlier, own), own)
         right = where(lanes < (width >> 1) - x, own, left)
-        store(lines, evens + x, load(lines, evens + x) + (left + right) * weight)
-        earlier = own
+        store(lines, evens + at, load(lines, evens + at) + (left + right) * weight)
+        earlier, x = own, x + LANES if x + LANES < pitch else 0
 
 
-@inlined
-def lift_row(lines: np.ndarray, width: int) -> None:
-    for step in range(0, 4, 2):
-        _lift_odds(lines, 0, lines.size // 3, width, LIFTS[step])
-        _lift_evens(lines, 0, lines.size // 3, width, LIFTS[step + 1])
-
-
-@inlined
-def unlift_row(lines: np.ndarray, width: int) -> None:
-    for step in range(3, 0, -2):
-        _lift_evens(lines, 0, lines.size // 3, width, -LIFTS[step])
-        _lift_odds(lines, 0, lines.size // 3, width, -LIFTS[step - 1])
+@helper
+def lift_lines(lines: np.ndarray, n_rows: int, width: int, inverse: bool) -> None:
+    for step in range(4):
+        weight = -LIFTS[3 - step] if inverse else LIFTS[step]
+        if step & 1 == inverse:
+            _lift_odds(lines, 0, n_rows, width, weight)
+        else:
+            _lift_evens(lines, 0, n_rows, width, weight)
 
 
 @inlined
@@ -150,17 +153,18 @@ def lift_rows(grid: np.ndarray, start: int, n_rows: int, width: int, inverse: bo
 
 
 @inlined
-def interpolate_row(coarse: np.ndarray, start: int, width: int, lines: np.ndarray) -> None:
+def interpolate_lines(coarse: np.ndarray, start: int, n_rows: int, width: int, lines: np.ndarray) -> None:
     """Three lifts of a copy of the coarse cells come to the taps (-1, 9, 9, -1) / 16."""
-    pitch, count = lines.size // 3, (width + 1) >> 1
-    for x in range(0, count, LANES):
-        cells = load_up_to(coarse, start + x, count - x)
-        store(lines, x, cells)
-        store(lines, pitch + x, splat(0, float32))
-        store(lines, 2 * pitch + x, cells)
-    _lift_odds(lines, 2 * pitch, pitch, width, float32(0.5))
-    _lift_evens(lines, 2 * pitch, pitch, width, float32(-0.5))
-    _lift_odds(lines, 2 * pitch, pitch, width, float32(0.25))
+    third, count = lines.size // 3, (width + 1) >> 1
+    for row in range(n_rows):
+        for x in range(0, count, LANES):
+            cells, at = load_up_to(coarse, start + row * count + x, count - x), row * pitch_of(width) + x
+            store(lines, at, cells)
+            store(lines, third + at, splat(0, float32))
+            store(lines, 2 * third + at, cells)
+    _lift_odds(lines, 2 * third, n_rows, width, float32(0.5))
+    _lift_evens(lines, 2 * third, n_rows, width, float32(-0.5))
+    _lift_odds(lines, 2 * third, n_rows, width, float32(0.25))
 
 
 @helper

@@ -25,8 +25,8 @@ class Fourier(NamedTuple):
     places: np.ndarray  # The point at which each frequency ends up.
 
 
-@functools.lru_cache(maxsize=64)
-def fourier_of(length: int) -> Fourier:
+@functools.cache
+def radices_of(length: int) -> tuple[int, ...]:
     radices, rest = [], length
     for radix in (4, 2, *range(3, length + 1, 2)):
         while rest % radix == 0:
@@ -34,6 +34,12 @@ def fourier_of(length: int) -> Fourier:
             rest //= radix
         if rest == 1:
             break
+    return tuple(radices)
+
+
+@functools.lru_cache(maxsize=64)
+def fourier_of(length: int) -> Fourier:
+    radices = radices_of(length)
     places = np.arange(length).reshape(radices).T.ravel()
     return Fourier(np.array(radices, int64), turns(np.arange(length), length), places)
 

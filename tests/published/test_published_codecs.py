@@ -78,7 +78,7 @@ def test_arrays_with_nothing_to_lose_come_back_exactly(values, options):
 def test_threads_do_not_change_the_bytes(options, monkeypatch):
     monkeypatch.setattr("nnlpzip.arrays.MAX_FRAME_VALUES", 1 << 13)
     monkeypatch.setattr("nnlpzip.arrays.MAX_FRAME_BYTES", 1 << 17)
-    monkeypatch.setattr("nnlpzip.arrays.STREAM_FRAME_VALUES", 1 << 13)
+    monkeypatch.setattr("nnlpzip.arrays.USUAL_FRAME_VALUES", 1 << 13)
     values = table(2000)
     assert nnlpzip.compress(values, threads=1, **options) == nnlpzip.compress(values, threads=2, **options)
 

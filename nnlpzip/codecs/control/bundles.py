@@ -27,18 +27,22 @@ def cost_of(coefficients: np.ndarray, step: float) -> float:
 @kernel
 def _lift_each_row(rows: np.ndarray, n_levels: int, lines: np.ndarray) -> None:
     """In place: the wavelet of each row, with its coarse cells first."""
-    for start in range(0, rows.size, rows.shape[1]):
-        width = rows.shape[1]
-        for depth in range(n_levels):
-            if width > 1:
-                filters.take_row(rows, start, width, lines)
-                filters.lift_row(lines, width)
+    width = rows.shape[1]
+    for depth in range(n_levels):
+        pitch, gains = filters.pitch_of(width), filters.GAINS[min(depth, len(filters.GAINS) - 1)]
+        batch = max(filters.BATCH_CELLS // pitch, 1)
+        for first in range(0, len(rows) * (width > 1), batch):
+            n_rows = min(batch, len(rows) - first)
+            for row in range(n_rows):
+                filters.take_row(rows, (first + row) * rows.shape[1], width, lines, row * pitch)
+            filters.lift_lines(lines, n_rows, width, False)
+            for row in range(n_rows):
                 for odd in range(2):
-                    gain = float32(filters.GAINS[min(depth, len(filters.GAINS) - 1), odd])
-                    first, count = start + odd * ((width + 1) >> 1), (width + 1 - odd) >> 1
+                    source, count = row * pitch + odd * (lines.size // 3), (width + 1 - odd) >> 1
+                    target = (first + row) * rows.shape[1] + odd * (width - count)
                     for x in range(0, count, LANES):
-                        store_up_to(rows, first + x, load(lines, odd * (lines.size // 3) + x) * gain, count - x)
-            width = (width + 1) >> 1
+                        store_up_to(rows, target + x, load(lines, source + x) * gains[odd], count - x)
+        width = (width + 1) >> 1
 
 
 def wavelet_of(lines: np.ndarray, n_levels: int = 5) -> np.ndarray:

@@ -13,12 +13,16 @@ class Means(NamedTuple):
     tolerance: float  # The share of a frame's size that is not worth coding it again for.
     n_block_sizes: int
     channels_per_probe: int  # Block sizes are chosen on one channel in this many.
-    longest_matrix: int  # The longest axis that may take a cosine transform or a rotation.
+    longest_cosine: int  # The longest axis that may take a cosine transform,
+    longest_rotation: int  # and a rotation.
+    haste: float  # What a slower plan must save, in bits for each cell at high rates.
     planning_share: float  # Of the frame, for each axis.
 
 
 MEANS: dict[Effort, Means] = {
-    "fast": Means(Options(CODES[FEW_STATES], False, n_taps=6, thinning=64), 0.08, 1, 64, 128, 1 / 128),
-    "default": Means(Options(CODES[SOME_STATES], True), 0.015, 4, 8, 1024, 1 / 24),
-    "best": Means(Options(CODES[MANY_STATES], True, n_taps=32, thinning=3), 0.0005, 11, 1, 1024, 1 / 4),
+    "fast": Means(
+        Options(CODES[FEW_STATES], False, n_taps=6, thinning=64), 0.08, 1, 64, 256, 128, 0.2, 1 / 128
+    ),
+    "default": Means(Options(CODES[SOME_STATES], True), 0.015, 4, 8, 1024, 1024, 0, 1 / 24),
+    "best": Means(Options(CODES[MANY_STATES], True, n_taps=32, thinning=3), 0.0005, 11, 1, 1024, 1024, 0, 1 / 4),
 }

@@ -15,6 +15,7 @@ from nnlpzip.codecs.control.task import Task
 from nnlpzip.codecs.control.water import Aim, Water
 from nnlpzip.transforms import mdct
 from nnlpzip.transforms.cosines import cosines_along
+from nnlpzip.transforms.fourier import radices_of
 from nnlpzip.transforms.matrices import along_axis
 from nnlpzip.transforms.plan import MAX_MATRIX_SIDE, MDCT, Axis, Plan, Pyramid, uniform_plan
 from nnlpzip.transforms.rotation import covariance_of, principal_axes
@@ -33,8 +34,9 @@ BLOCKS_HANDICAP, BLOCKS_BITS = 1.02, 500  # What the MDCT takes beyond its rough
 # Fitted to the training data. Handicaps are in bits for each cell at high rates, and shrink below HIGH_RATE.
 JUDGED_LIVE = 0.08
 HIGH_RATE = 2.0
-COSINE_HANDICAP, ROTATION_HANDICAP = 0.03, 0.06
-SLOWNESS, MOST_HANDICAP = 1 / 1500, 0.14  # A matrix takes time in proportion to its side.
+COSINE_HANDICAP, ROTATION_HANDICAP = 0.02, 0.06
+SLOWNESS = 1 / 2500  # The FFT takes time in proportion to the sum of a side's factors.
+LONE_HANDICAP = 0.03  # A pyramid of one axis has as many rows at every level, which is slow.
 SHORT_AXIS_BONUS = 2.0  # Over the side: the pyramid serves a short axis worse than a wavelet of its own would.
 BITS_PER_ENTRY = 16.0  # Of a rotation, with what a fit to the bundle overstates.
 LEAST_GAIN, LEAST_BEST_GAIN = 0.05, 0.3  # Of the wavelet: along any axis that takes it, and along the best.
@@ -114,9 +116,9 @@ def _axis_costs(
     """Rough bits for each cell, in the order of `Axis`."""
     side, nothing, pyramid = grid.shape[axis], cost_of(lines, step), cost_of(wavelet, step)
     cosine = rotation = math.inf
-    if side <= task.means.longest_matrix and pyramid < nothing:
+    if side <= task.means.longest_cosine and pyramid < nothing:
         cosine = cost_of(cosines_along(lines, 1), step)
-    if 1 < side <= min(SHORT_SIDE, len(lines) // 4, max(grid.shape) // 2, task.means.longest_matrix // 16):
+    if 1 < side <= min(SHORT_SIDE, len(lines) // 4, max(grid.shape) // 2, task.means.longest_rotation // 16):
         turned, overhead = _rotation_saving(lines, step, grid.size // side)
         rotation = cost_of(turned, step) + overhead
     return [nothing, pyramid, cosine, rotation]
@@ -131,7 +133,7 @@ def _has_few_components(grid: np.ndarray, axis: int, smooth: bool, step: float) 
 
 
 def _choose_for_grid(task: Task, grid: np.ndarray, aim: Aim, n_cells: int) -> Choice:
-    longest = task.means.longest_matrix
+    longest, haste = task.means.longest_cosine, task.means.haste
     bundles = {
         axis: bundle_along(grid, axis, side if side <= longest else min(side, WINDOW), n_cells)
         for axis, side in enumerate(grid.shape)
@@ -141,29 +143,31 @@ def _choose_for_grid(task: Task, grid: np.ndarray, aim: Aim, n_cells: int) -> Ch
     water = Water(wavelets[max(wavelets, key=grid.shape.__getitem__)])
     step, live, share = water.choose(aim)
     judged = min(step, water.step_for_live(JUDGED_LIVE))
-    roles, gains, cosine_will_do = [Axis.NOTHING] * grid.ndim, [0.0] * grid.ndim, [False] * grid.ndim
+    roles, gains, extras = [Axis.NOTHING] * grid.ndim, [0.0] * grid.ndim, {}
     for axis, lines in bundles.items():
         nothing, pyramid, cosine, rotation = _axis_costs(task, grid, axis, lines, wavelets[axis], judged)
-        scale = pyramid / (HIGH_RATE + pyramid)  # Handicaps are shares at low rates, and bits at high ones.
-        shortness = SHORT_AXIS_BONUS / grid.shape[axis]
+        scale = pyramid / (HIGH_RATE + pyramid) + 1e-9  # Handicaps are shares at low rates, and bits at high ones.
+        side = grid.shape[axis]
+        slowness = SLOWNESS * sum(radices_of(side)) if side <= longest else 0
         costs = [
-            nothing - LEAST_GAIN * scale,
-            pyramid,
-            cosine + (min(COSINE_HANDICAP + grid.shape[axis] * SLOWNESS, MOST_HANDICAP) - shortness) * scale,
-            rotation + (ROTATION_HANDICAP - shortness) * scale,
+            nothing / scale - LEAST_GAIN,
+            pyramid / scale,
+            cosine / scale + COSINE_HANDICAP + slowness + haste - SHORT_AXIS_BONUS / side,
+            rotation / scale + ROTATION_HANDICAP + haste - SHORT_AXIS_BONUS / side,
         ]
-        roles[axis], gains[axis] = Axis(costs.index(min(costs))), (nothing - pyramid) / (scale + 1e-9)
-        cosine_will_do[axis] = cosine < pyramid + COSINE_HANDICAP * scale
-    if roles.count(Axis.PYRAMID) == 1 < sum(role >= Axis.COSINE for role in roles):  # A pyramid of one axis is slow.
-        axis = roles.index(Axis.PYRAMID)
-        roles[axis] = Axis.COSINE if cosine_will_do[axis] and live > JUDGED_LIVE else Axis.PYRAMID
+        roles[axis], gains[axis] = Axis(costs.index(min(costs))), (nothing - pyramid) / scale
+        other = Axis.COSINE if roles[axis] == Axis.PYRAMID else Axis.PYRAMID
+        extras[axis, other] = costs[other] - min(costs)
+    if roles.count(Axis.PYRAMID) == 1 < len(bundles) and min(extras.values()) < LONE_HANDICAP + haste:
+        axis, other = min(extras, key=extras.__getitem__)
+        roles[axis] = other
     smooth = tuple(Axis.PYRAMID if gain > LEAST_GAIN else Axis.NOTHING for gain in gains)
     rounded = Plan(Pyramid.PREDICTION, smooth) if Axis.PYRAMID in smooth else uniform_plan(Pyramid.PLAIN, grid.ndim)
     if max(gains) < LEAST_BEST_GAIN and max(roles) <= Axis.PYRAMID:
         roles, rounded = [Axis.NOTHING] * grid.ndim, uniform_plan(Pyramid.PLAIN, grid.ndim)
     if grid.ndim == 2:
         axis = int(grid.shape[1] <= 1.5 * grid.shape[0])
-        if SHORT_SIDE < grid.shape[axis] <= longest and gains[axis] < ROUGH_GAIN and len(grid) > 1:
+        if SHORT_SIDE < grid.shape[axis] <= task.means.longest_rotation and gains[axis] < ROUGH_GAIN and len(grid) > 1:
             roles[axis] = (
                 Axis.ROTATION if _has_few_components(grid, axis, gains[1 - axis] > LEAST_GAIN, step) else roles[axis]
             )

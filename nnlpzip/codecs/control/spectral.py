@@ -25,7 +25,7 @@ MAX_RAISE = 64.0  # How far above its noise a stretch's step may go, when little
 
 
 def _may_rotate(task: Task, n_channels: int) -> bool:
-    return 1 < n_channels <= max(task.means.longest_matrix, ALWAYS_ROTATED)
+    return 1 < n_channels <= max(task.means.longest_rotation, ALWAYS_ROTATED)
 
 
 def _rotation_of(task: Task, spectra: list[np.ndarray], step: float) -> tuple[Rotation | None, float]:

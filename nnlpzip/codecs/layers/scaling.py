@@ -8,6 +8,8 @@ from numpy import float32
 
 from nnlpzip.codecs.layers.header import MAX_OFFSET, OFFSET_FRACTION, Header
 from nnlpzip.entropy.numbers import Stream
+from nnlpzip.jit import kernel
+from nnlpzip.simd import LANES, convert, load_up_to, store_up_to
 from nnlpzip.transforms.portable import OCTAVE_STEPS, power_of_two
 
 GAIN_CODES_PER_OCTAVE = 2
@@ -47,15 +49,13 @@ class Scaling:
     ) -> None:
         self.real, self.exponent, self.offset, self.rows, self.columns = real, exponent, offset, rows, columns
         self.unit = math.ldexp(1, exponent)
-        units, offsets = np.float64(self.unit), np.float64(offset * self.unit / OFFSET_FRACTION)
+        units, offsets = np.array([[self.unit], [offset * self.unit / OFFSET_FRACTION]])
         if rows is not None:
-            units = self.unit * gains_of(rows.codes)[:, None]
-            offsets = offsets + rows.offsets[:, None] * units / OFFSET_FRACTION
-        self._units, self._offsets = units.astype(real), offsets.astype(real)
-        if columns is not None:
-            gains = gains_of(columns.codes)
-            self._column_gains = gains.astype(real)
-            self._column_offsets = (columns.offsets * (self.unit * gains) / OFFSET_FRACTION).astype(real)
+            units = self.unit * gains_of(rows.codes)
+            offsets = offsets + rows.offsets * units / OFFSET_FRACTION
+        gains = np.empty(0) if columns is None else gains_of(columns.codes)
+        column_offsets = gains if columns is None else columns.offsets * (self.unit * gains) / OFFSET_FRACTION
+        self._by_row, self._by_column = np.array([units, offsets], real), np.array([gains, column_offsets], real)
 
     @property
     def by_lines(self) -> bool:
@@ -71,19 +71,34 @@ class Scaling:
         return cls(real, header.exponent, header.offset, *lines)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        scaled = values.reshape(len(values), -1) - self._offsets
-        if self.columns is not None:
-            scaled -= self._column_offsets
-            scaled /= self._column_gains
-        scaled /= self._units
-        return scaled.astype(float32, copy=False).reshape(values.shape)
+        scaled = np.empty(values.shape, float32)
+        _rescale(values.reshape(-1), scaled.reshape(-1), self._by_row, self._by_column, False)
+        return scaled
 
     def undo(self, scaled: np.ndarray) -> np.ndarray:
         """May overwrite `scaled`."""
-        values = scaled.astype(self.real, copy=False).reshape(len(scaled), -1)
-        values *= self._units
-        if self.columns is not None:
-            values *= self._column_gains
-            values += self._column_offsets
-        values += self._offsets
-        return values.reshape(scaled.shape)
+        values = scaled if self.real == scaled.dtype else np.empty(scaled.shape, self.real)
+        _rescale(values.reshape(-1), scaled.reshape(-1), self._by_row, self._by_column, True)
+        return values
+
+
+@kernel
+def _rescale(values: np.ndarray, scaled: np.ndarray, by_row: np.ndarray, by_column: np.ndarray, undo: bool) -> None:
+    """Both tables hold gains and then offsets. One row stands for all, and there may be no columns."""
+    n_columns = by_column.shape[1]
+    width = n_columns or values.size // by_row.shape[1]
+    for row in range(values.size // width):
+        line = min(row, by_row.shape[1] - 1)
+        gain, offset = by_row[0, line], by_row[1, line]
+        for x in range(0, width, LANES):
+            at, left = row * width + x, width - x
+            if undo:
+                cells = convert(load_up_to(scaled, at, left), values.dtype) * gain
+                if n_columns:
+                    cells = cells * load_up_to(by_column, x, left) + load_up_to(by_column, n_columns + x, left)
+                store_up_to(values, at, cells + offset, left)
+            else:
+                cells = load_up_to(values, at, left) - offset
+                if n_columns:
+                    cells = (cells - load_up_to(by_column, n_columns + x, left)) / load_up_to(by_column, x, left)
+                store_up_to(scaled, at, convert(cells / gain, float32), left)

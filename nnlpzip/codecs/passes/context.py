@@ -99,7 +99,6 @@ def base_scale(
                 start += 2
             summed *= shares[group]
             base += summed * scales[group]
-        if not lazy:
             store(means, group * LANES, summed)
         start = end
     hint = load(sheets.hints, at) * shares[N_GROUPS - 1] if sheets.hints.size else splat(0, float32)

@@ -166,7 +166,7 @@ def sample_scales(
         at = live[(2 * index + 1) * n_live // (2 * n_sampled)]
         size = magnitude(load_target(sheets, at) - load(sheets.values, at)) * per_step
         size = where(size < 1, 0, size)
-        base = base_scale(sheets, columns, at, predictor, means, False)
+        base = base_scale(sheets, columns, at, predictor, means, True)
         weight = where(
             load(sheets.valid, at) != 0, float32(1) / (base + (total(size) * float32(0.01) + float32(0.3))), 0
         )

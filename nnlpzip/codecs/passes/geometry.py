@@ -105,6 +105,7 @@ class Geometry(NamedTuple):
     levels: tuple[Level, ...]  # From fine to coarse.
     table: Levels
     size: int  # Of all their sheets.
+    level_size: int  # The most that one of them takes, which need not be the finest.
     n_vectors: int  # Of all their passes.
 
 
@@ -127,7 +128,8 @@ def geometry_of(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectru
         codes.append(min(codes[-1] + 11 * level.n_active * level.layout.predicted, 112))
     passes = np.concatenate([np.empty((0, N_COLUMNS), np.int64), *(level.passes for level in levels[::-1])])
     table = Levels(layouts, passes, gains, power_of_two(-np.array(codes[: max(len(levels), 1)])))
-    return Geometry(levels, table, start, sum(len(level.passes) * level.layout.n_vectors for level in levels))
+    largest = max((level.layout.size for level in levels), default=0)
+    return Geometry(levels, table, start, largest, sum(len(level.passes) * level.layout.n_vectors for level in levels))
 
 
 def _levels(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectrum: bool) -> tuple[Level, ...]:

@@ -62,15 +62,10 @@ def _new_grids(plane: Plane, encoding: bool) -> Grids:
         aligned(size),
         np.empty(math.prod(finest.coarse_shape) + 2 * LANES, float32),
         aligned(size) if finest.layout.predicted else _NOTHING,
-        aligned(_largest(plane.geometry, "size")) if finest.layout.predicted and encoding else _NOTHING,
+        aligned(plane.geometry.level_size) if finest.layout.predicted and encoding else _NOTHING,
         new_lines(max(plane.shape)),
-        np.empty(_largest(plane.geometry, "n_vectors"), int64),
+        np.empty(plane.geometry.level_size // LANES, int64),
     )
-
-
-def _largest(geometry: Geometry, name: str) -> int:
-    """A level whose active axes have just run out can need more room than those before it."""
-    return max(getattr(level.layout, name) for level in geometry.levels)
 
 
 def _sheets_of(plane: Plane, grid: np.ndarray, filtered: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -136,7 +131,7 @@ def code_plane(
     if not geometry.levels:
         return root.reshape(plane.shape)
 
-    size = _largest(geometry, "size")
+    size = geometry.level_size
     valid = np.empty(size, np.uint8) if plane.valid is None else _valid_sheets(plane)
     sheets = Sheets(aligned(size), aligned(size), analysis.targets if analysis else _NOTHING, valid, hint_sheets)
     grids, n_records = _new_grids(plane, stream.encoding), usual_records(plane, session.options.code)

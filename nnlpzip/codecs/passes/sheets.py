@@ -13,7 +13,6 @@ from nnlpzip.simd import (
     fill,
     interleave,
     load,
-    load_up_to,
     magnitude,
     nearest,
     splat,
@@ -48,10 +47,23 @@ def _row(layout: Layout, z: int, y: int) -> tuple[int, int]:
 
 
 @inlined
-def _deal(sheets: np.ndarray, layout: Layout, coset: int, position: int, low: Vector, high: Vector, count: int) -> None:
-    first, second = unzip(low, high)
-    store_up_to(sheets, _address(layout, coset, position), first, (count + 1) >> 1)
-    store_up_to(sheets, _address(layout, coset, position + 1), second, count >> 1)
+def _deal_line(
+    source: np.ndarray,
+    start: int,
+    count: int,
+    gain: float,
+    sheets: np.ndarray,
+    layout: Layout,
+    coset: int,
+    position: int,
+) -> None:
+    """`source` has room to read a vector more."""
+    ahead, behind = _address(layout, coset, position), _address(layout, coset, position + 1)
+    for x in range(0, count, 2 * LANES):
+        low = load(source, start + x)
+        first, second = unzip(low, load(source, start + x + LANES) if count - x > LANES else low)
+        store_up_to(sheets, ahead + (x >> 1), first * gain, (count - x + 1) >> 1)
+        store_up_to(sheets, behind + (x >> 1), second * gain, (count - x) >> 1)
 
 
 @helper
@@ -65,27 +77,29 @@ def split(
     lines: np.ndarray,
 ) -> None:
     """Copy a flat grid's details into their sheets, and its coarse cells into `coarse` unless that is empty."""
-    nx, area, pitch, n_coarse = layout.nx, layout.ny * layout.nx, lines.size // 3, 0
+    nx, area, pitch, n_coarse = layout.nx, layout.ny * layout.nx, filters.pitch_of(layout.nx), 0
+    batch = max(filters.BATCH_CELLS // pitch, 1)
     if lifted and layout.halve_z:
         filters.lift_rows(grid, 0, layout.nz, area, False)
     for z in range(layout.nz):
         if lifted and layout.halve_y:
             filters.lift_rows(grid, z * area, layout.ny, nx, False)
-        for y in range(layout.ny):
-            coset, position = _row(layout, z, y)
-            filters.take_row(grid, z * area + y * nx, nx, lines)
+        for first in range(0, layout.ny, batch):
+            n_rows = min(batch, layout.ny - first)
+            for row in range(n_rows):
+                filters.take_row(grid, z * area + (first + row) * nx, nx, lines, row * pitch)
             if lifted:
-                filters.lift_row(lines, nx)
-            for odd in range(2):
-                count, gain = (nx + 1 - odd) >> 1, gains[uint64(coset + odd)]
-                if coset + odd:
-                    for x in range(0, count, 2 * LANES):
-                        low, high = load(lines, odd * pitch + x) * gain, load(lines, odd * pitch + x + LANES) * gain
-                        _deal(sheets, layout, coset + odd, position + x, low, high, count - x)
+                filters.lift_lines(lines, n_rows, nx, False)
+            for row in range(n_rows):
+                coset, position = _row(layout, z, first + row)
+                if coset:
+                    _deal_line(lines, row * pitch, (nx + 1) >> 1, gains[coset], sheets, layout, coset, position)
                 elif coarse.size:
-                    for x in range(0, count, LANES):
-                        store_up_to(coarse, n_coarse + x, load(lines, x) * gain, count - x)
-                    n_coarse += count
+                    for x in range(0, (nx + 1) >> 1, LANES):
+                        store_up_to(coarse, n_coarse + x, load(lines, row * pitch + x) * gains[0], ((nx + 1) >> 1) - x)
+                    n_coarse += (nx + 1) >> 1
+                odds = row * pitch + lines.size // 3
+                _deal_line(lines, odds, nx >> 1, gains[coset + 1], sheets, layout, coset + 1, position)
 
 
 @helper
@@ -99,21 +113,26 @@ def merge(
     lines: np.ndarray,
 ) -> None:
     """Undo `split`, with the coarse cells in their sheets. Add `base` unless it is empty."""
-    nx, area, pitch = layout.nx, layout.ny * layout.nx, lines.size // 3
+    nx, area, pitch = layout.nx, layout.ny * layout.nx, filters.pitch_of(layout.nx)
+    batch = max(filters.BATCH_CELLS // pitch, 1)
     for z in range(layout.nz):
-        for y in range(layout.ny):
-            coset, position = _row(layout, z, y)
-            for odd in range(2):
-                first, second = _address(layout, coset + odd, position), _address(layout, coset + odd, position + 1)
-                count, gain = (nx + 1 - odd) >> 1, gains[uint64(coset + odd)]
-                for x in range(0, count, 2 * LANES):
-                    low, high = interleave(load(sheets, first + (x >> 1)), load(sheets, second + (x >> 1)))
-                    store(lines, odd * pitch + x, low * gain)
-                    if count - x > LANES:
-                        store(lines, odd * pitch + x + LANES, high * gain)
+        for first in range(0, layout.ny, batch):
+            n_rows = min(batch, layout.ny - first)
+            for row in range(n_rows):
+                coset, position = _row(layout, z, first + row)
+                ahead, behind = _address(layout, coset, position), _address(layout, coset, position + 1)
+                for odd in range(2):
+                    gain, place = gains[uint64(coset + odd)], row * pitch + odd * (lines.size // 3)
+                    for x in range(0, pitch, 2 * LANES):
+                        at = odd * 2 * layout.sheet_size + (x >> 1)
+                        low, high = interleave(load(sheets, ahead + at), load(sheets, behind + at))
+                        store(lines, place + x, low * gain)
+                        if pitch - x > LANES:
+                            store(lines, place + x + LANES, high * gain)
             if lifted:
-                filters.unlift_row(lines, nx)
-            filters.give_row(lines, grid, z * area + y * nx, nx, base)
+                filters.lift_lines(lines, n_rows, nx, True)
+            for row in range(n_rows):
+                filters.give_row(lines, row * pitch, grid, z * area + (first + row) * nx, nx, base)
         if lifted and layout.halve_y:
             filters.lift_rows(grid, z * area, layout.ny, nx, True)
     if lifted and layout.halve_z:
@@ -123,12 +142,17 @@ def merge(
 @helper
 def interpolate(coarse: np.ndarray, base: np.ndarray, layout: Layout, whole: bool, lines: np.ndarray) -> None:
     """The level's grid from its coarse cells; if `whole`, in whole numbers."""
-    nx, area, start = layout.nx, layout.ny * layout.nx, 0
+    nx, area, pitch, start = layout.nx, layout.ny * layout.nx, filters.pitch_of(layout.nx), 0
+    batch, cy = max(filters.BATCH_CELLS // pitch, 1), (layout.ny + layout.halve_y) >> layout.halve_y
     for z in range(0, layout.nz, 1 + layout.halve_z):
-        for y in range(0, layout.ny, 1 + layout.halve_y):
-            filters.interpolate_row(coarse, start, nx, lines)
-            filters.give_row(lines, base, z * area + y * nx, nx, base[:0])
-            start += (nx + 1) >> 1
+        for first in range(0, cy, batch):
+            n_rows = min(batch, cy - first)
+            filters.interpolate_lines(coarse, start, n_rows, nx, lines)
+            for row in range(n_rows):
+                filters.give_row(
+                    lines, row * pitch, base, z * area + (first + row << layout.halve_y) * nx, nx, base[:0]
+                )
+            start += n_rows * ((nx + 1) >> 1)
         if layout.halve_y:
             filters.interpolate_rows(base, z * area, layout.ny, nx)
     if layout.halve_z:
@@ -147,13 +171,11 @@ def _place_coarse(coarse: np.ndarray, sheets: np.ndarray, layout: Layout) -> Non
         for y in range(-has_y, cy + 2 * has_y):
             at = (min(max(z, 0), cz - 1) * cy + min(max(y, 0), cy - 1)) * cx
             position = layout.origin + z * layout.plane_stride + y * layout.row_stride
-            for x in range(0, cx, 2 * LANES):
-                low, high = load_up_to(coarse, at + x, cx - x), load_up_to(coarse, at + x + LANES, cx - x - LANES)
-                _deal(sheets, layout, 0, position + x, low, high, cx - x)
-            for x in range(-before, 0):
-                sheets[uint64(_address(layout, 0, position + x))] = coarse[uint64(at)]
-            for x in range(cx, cx + after):
-                sheets[uint64(_address(layout, 0, position + x))] = coarse[uint64(at + cx - 1)]
+            _deal_line(coarse, at, cx, float32(1), sheets, layout, 0, position)
+            for x in range(before):
+                sheets[uint64(_address(layout, 0, position - 1 - x))] = coarse[uint64(at)]
+            for x in range(after):
+                sheets[uint64(_address(layout, 0, position + cx + x))] = coarse[uint64(at + cx - 1)]
 
 
 @helper
