@@ -12,6 +12,8 @@ from nnlpzip.transforms.plan import MAX_AXES
 
 SAFE_FLOAT32, SAFE_FLOAT64, SAFE_INTEGER = 2.0**60, 2.0**500, 2**52
 RESCALING_OCTAVES = 600
+# The bits of a mantissa, and the exponent of the least number above zero.
+_FLOATS, _BFLOAT16 = {2: (10, -24), 4: (23, -149), 8: (52, -1074)}, (7, -133)
 
 
 def is_numeric(dtype: np.dtype) -> bool:
@@ -51,7 +53,8 @@ def parts_of(values: np.ndarray, planar: bool) -> np.ndarray:
     """The values in their `part_type` and `working_shape`, contiguous, with every bit kept."""
     native = np.ascontiguousarray(values, values.dtype if values.dtype.isnative else values.dtype.newbyteorder())
     parts = native.view(part_type(values.dtype)).reshape(real_shape(values.shape, values.dtype))
-    return np.require(arrange(parts, planar), requirements=["C", "A"])
+    parts = arrange(parts, planar)
+    return parts if parts.flags.c_contiguous and parts.flags.aligned else parts.copy()
 
 
 def frame_of(parts: np.ndarray, shape: tuple[int, ...], dtype: np.dtype, planar: bool) -> np.ndarray:
@@ -126,10 +129,8 @@ class Domain:
         """The typical distance between values of the type, at these working magnitudes."""
         if self.integer:
             return np.ones_like(magnitudes)
-        info = np.finfo(np.float32 if is_bfloat16(self.part) else self.part)
-        coarsening = 1 << 16 if is_bfloat16(self.part) else 1
-        least = math.ldexp(float(info.smallest_subnormal), -self.exponent)
-        return np.maximum(0.75 * float(info.eps) * magnitudes, least) * coarsening
+        bits, least_exponent = _BFLOAT16 if is_bfloat16(self.part) else _FLOATS[self.part.itemsize]
+        return np.maximum(0.75 * 2.0**-bits * magnitudes, math.ldexp(1, least_exponent - self.exponent))
 
     def to_working(self, parts: np.ndarray) -> np.ndarray:
         """May return `parts` itself."""

@@ -12,12 +12,17 @@ WINDOW, N_LINES = 192, 24
 ALIKE, VERY_ALIKE = 0.75, 0.15  # The odds that a cell is closer in value to a distant cell than to its neighbour.
 
 
-def classify(shape: tuple[int | None, ...], sample: np.ndarray) -> Kind:
-    """`sample` is a block of the array's values. A stream has time as its first axis."""
+def classify(shape: tuple[int | None, ...], sample: np.ndarray, find_matrices: bool = True) -> Kind:
+    """`sample` is a block of the array's values. A stream has time as its first axis.
+
+    Only `snr` treats a matrix unlike a grid, so other targets need not wait to `find_matrices`.
+    """
     length, width = (shape[0] or math.inf) if shape else 1, math.prod(size or 1 for size in shape[1:])
     if width == 1:
         return Kind.STREAM
     if len(shape) > 2 or not is_numeric(sample.dtype) or not sample.size:
+        return Kind.GRID
+    if not find_matrices and width > MANY_CHANNELS and length < 8 * width:
         return Kind.GRID
     with np.errstate(all="ignore"):
         rows, columns = _lines(sample), _lines(sample.T)

@@ -130,19 +130,22 @@ def normalise(frame: Frame) -> Samples:
     """Take out NaN, infinities, fill values and lone extremes."""
     values, planar = frame.values, frame.kind == Kind.STREAM
     parts = domains.parts_of(values, planar)
-    real = np.require(parts, domains.natural_real(parts.dtype), "W")  # A read-only array is a new type to numba.
+    # A read-only array would be a new type to numba.
+    real: np.ndarray = parts.astype(domains.natural_real(parts.dtype), copy=not parts.flags.writeable)
     mask = _declared(parts, frame.traits.fill_values)
     if mask is not None:
         real = np.where(mask, np.nan, real)
     rows = real.reshape(len(real) if planar else 1, -1)
-    counts, means, deviations, lows, highs = detect.ordinary_ranges(rows, not frame.traits.pcm)
-    specials, count = None, int(counts.sum())
+    ranges = detect.ordinary_ranges(rows, not frame.traits.pcm)
+    counts, means, deviations, lows, highs = ranges.tolist()
+    specials, count = None, int(sum(counts))
     if count < real.size:
-        ordinary = (rows >= lows.astype(rows.dtype)[:, None]) & (rows <= highs.astype(rows.dtype)[:, None])
+        floors, ceilings = ranges[-2:, :, None].astype(rows.dtype)
+        ordinary = (rows >= floors) & (rows <= ceilings)
         mask = ~ordinary.reshape(real.shape)
         specials = SpecialCells(mask, parts[mask], frame.nested)
 
-    ends = np.array([lows.min(), highs.max()] if count else [0, 0])
+    ends = np.array([min(lows), max(highs)] if count else [0, 0])
     if count and parts.dtype.kind in "iu" and abs(ends).max() > domains.SAFE_INTEGER:
         kept = parts if specials is None else parts[~specials.mask]
         ends = np.array([kept.min(), kept.max()])
@@ -154,7 +157,7 @@ def normalise(frame: Frame) -> Samples:
     if rescaled or len(rows) > 1:
         moments = moments_of(working)
     else:
-        moments = Moments(count, *(float(item[0]) for item in (means, deviations, lows, highs)))
+        moments = Moments(count, means[0], deviations[0], lows[0], highs[0])
     return Samples(Restorer(values.shape, values.dtype, planar, domain, specials), parts, working, moments)
 
 

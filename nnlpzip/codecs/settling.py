@@ -8,7 +8,7 @@ from nnlpzip.simd import LANES, load_up_to, maximum, minimum, nearest, store_up_
 
 def settled(estimate: np.ndarray, bounds: tuple[float, float], whole: bool, wanted: np.ndarray | None) -> np.ndarray:
     """A new array: the estimate clipped, and rounded if `whole`; or what that is short of `wanted`."""
-    cells, result = np.require(estimate, requirements="CW").reshape(-1), np.empty(estimate.shape, estimate.dtype)
+    cells, result = estimate.ravel(), np.empty(estimate.shape, estimate.dtype)
     _settle(cells, *bounds, whole, cells[:0] if wanted is None else wanted.reshape(-1), result.reshape(-1))
     return result
 

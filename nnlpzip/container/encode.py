@@ -90,7 +90,7 @@ def array_jobs(array: ArraySource, recipe: Recipe, ledger: Ledger | None = None)
     kind = array.traits.kind
     if kind is None:
         array, sample = _take_sample(array, recipe.slab_bytes)
-        kind = dispatch.classify(spec.shape, opaque(sample))
+        kind = dispatch.classify(spec.shape, opaque(sample), recipe.settings_for(array).target.metric == "snr")
         del sample
     cutter = FrameCutter(array, kind, recipe, ledger)
     if array.rereadable and not cutter.first.alone and cutter.needs_survey:

@@ -21,7 +21,7 @@ from nnlpzip.entropy.rans import (
     refill,
 )
 from nnlpzip.jit import helper, inlined
-from nnlpzip.networks.model import ALPHABET
+from nnlpzip.networks.model import ALPHABET, ROWS_PER_CONTEXT
 from nnlpzip.quantize.coupled import Code, next_states
 from nnlpzip.simd import (
     LANE_NUMBERS,
@@ -30,7 +30,6 @@ from nnlpzip.simd import (
     convert,
     count_true,
     gather_words,
-    interleave,
     load,
     load_up_to,
     maximum,
@@ -53,10 +52,17 @@ MAX_SHIFT = 15
 RECORDS_PER_INDEX = 4
 LENGTH_BITS = 5
 
-# A sample's `table` holds its first row from bit 8 up, and row `first + z` applies. Below that are the LATTICE flag
-# (see networks/model.py), a flag for a cell that is not valid, and the number of low bits that are sent raw.
-LATTICE, EMPTY, LOW_BITS_MASK = 0x80, 0x40, 0x1F
+# A sample's `table` is an int16. From the top, it holds its context, the LATTICE flag (see networks/model.py), and the
+# number of low bits that are sent raw. That is never 1, which so marks a cell that is not valid.
+CONTEXT_SHIFT, LATTICE, LOW_BITS_MASK, EMPTY = 6, 0x20, 0x1F, 1
 # `bounds` is flat and has one spare item in front: the upper bound of each symbol, less one, row after row.
+
+
+@inlined
+def _unpacked(table: Vector, parity: Vector, code: Code) -> tuple[Vector, Vector]:
+    """Where the sample's row starts in `bounds`, as an unsigned number, and how many low bits it has."""
+    row = (table >> CONTEXT_SHIFT) * ROWS_PER_CONTEXT + (parity if code.n_states > 1 else splat(2, int16))
+    return row * ALPHABET, where(table & LOW_BITS_MASK > EMPTY, table & LOW_BITS_MASK, 0)
 
 
 @helper
@@ -84,6 +90,7 @@ def write_points(
     tables: np.ndarray,
     points: np.ndarray,
     parities: np.ndarray,
+    code: Code,
     n_lanes: int,
     start: int,
     end: int,
@@ -93,20 +100,21 @@ def write_points(
     symbols, sums = scratch(LANES, int32), splat(0, int32)
     for sample in range(start, end, n_lanes):
         point, table = load_up_to(points, sample, n_lanes), load_up_to(tables, sample, n_lanes)
-        n_low, parity = table & LOW_BITS_MASK, convert(load_up_to(parities, sample, n_lanes), int32) & 1
-        index = (maximum(point, 0 - point) + 1) >> 1
+        parity = load_up_to(parities, sample, n_lanes) & 1
+        row, n_low = _unpacked(table, parity, code)
         # 0, 1, -1, 2, ... become 0, 1, 2, 3, ... Wide tables are lattices, where an odd point is never zero.
-        folded = 2 * index - convert(point > 0, int32) - where(n_low > 0, parity, 0)
-        symbol = where(n_low > 0, folded >> n_low, index)
-        n_raw = maximum(n_low, minimum(symbol, 1))
-        pair = gather_words(bounds, ((table >> 8) + parity) * ALPHABET + minimum(symbol, ESCAPE))
-        first = (pair + 1) & (PROB_ONE - 1)
-        low, high = interleave(first | ((pair >> 16) + 1 - first) << 16, folded & ((1 << n_raw) - 1) | n_raw << 16)
-        store(words, 2 * state[N_SYMBOLS], reinterpret(low, uint32))
-        store(words, 2 * state[N_SYMBOLS] + LANES, reinterpret(high, uint32))
-        state[N_SYMBOLS] += n_lanes
+        folded = (maximum(point, 0 - point) + 1 & -2) - convert(point > 0, int32)
+        folded -= convert(where(n_low > 0, parity, 0), int32)
+        symbol = where(n_low > 0, folded, folded + 1) >> convert(maximum(n_low, 1), int32)
+        coded = convert(minimum(symbol, ESCAPE), int16)
+        n_raw = convert(maximum(n_low, minimum(coded, 1)), int32)
+        pair = gather_words(bounds, row + coded)
+        first, at = (pair + 1) & (PROB_ONE - 1), state[N_SYMBOLS]
+        store(words, at, reinterpret(first | (pair & -65536) - (first - 1 << 16), uint32))
+        store(words, at + (words.size >> 1), reinterpret(folded & ((1 << n_raw) - 1) | n_raw << 16, uint32))
+        state[N_SYMBOLS] = at + n_lanes
         sums = 3 * sums + point
-        if count_true(symbol >= ESCAPE):
+        if count_true(coded == ESCAPE):
             store(symbols, 0, symbol)
             _code_excesses(coder, symbols, n_lanes)
     _add_to_checksum(coder, sums, n_lanes)
@@ -189,7 +197,8 @@ def read_points(
         _swap_states(coder, states)
     for sample in range(start, end, n_lanes):
         table, parity = load_up_to(tables, sample, n_lanes), trellis_states & 1
-        n_low, row = table & LOW_BITS_MASK, ((table >> 8) + parity) * ALPHABET
+        row, n_low = _unpacked(table, convert(parity, int16), code)
+        row, n_low = convert(row, int32) & 0xFFFF, convert(n_low, int32)
         if at_once:
             symbol, raw, following = _read_at_once(coder, bounds, row, n_low, load(states, 0))
             store(states, 0, following)
@@ -211,7 +220,9 @@ def read_points(
         point = maximum(2 * index - parity, 0) * (2 * (raw & 1) - 1)
         store_up_to(points, sample, point, n_lanes)
         sums = 3 * sums + point
-        trellis_states = next_states(code, trellis_states, (index ^ (parity & (raw ^ 1) & table >> 7)) & 1)
+        trellis_states = next_states(
+            code, trellis_states, (index ^ where(table & LATTICE != 0, parity & (raw ^ 1), 0)) & 1
+        )
     if at_once:
         _swap_states(coder, states)
     _add_to_checksum(coder, sums, n_lanes)

@@ -22,14 +22,13 @@ from nnlpzip.simd import (
     scratch,
     splat,
     store,
-    unzip,
     where,
 )
 
 PROB_BITS = 15
 PROB_ONE = 1 << PROB_BITS
 STATE_MIN = 1 << 31  # Between symbols, STATE_MIN <= state < 2**63. A symbol takes at most 15 + 16 bits.
-SPARE_WORDS = 1 << 15
+SPARE_SYMBOLS = 1 << 14
 # Interleaved states hide latency, but each costs about 6 bytes, so their number follows the stream's length.
 SOME_STATES, MAX_STATES = 4, 32
 SHORT_STREAM_BYTES, LONG_STREAM_BYTES = 1 << 12, 1 << 16
@@ -46,25 +45,27 @@ _SHARES = 65536 // np.arange(2, SLOWEST_ADAPTATION + 3)
 
 class Coder(NamedTuple):
     state: np.ndarray  # int64
-    words: np.ndarray  # uint32. Encoder: two for each recorded symbol. Decoder: the stream and MAX_STATES zeros.
+    # uint32. Encoder: each symbol's interval in the first half, and its raw bits in the second.
+    # Decoder: the stream and MAX_STATES zeros.
+    words: np.ndarray
 
 
-def new_encoder(n_symbols: int = 0) -> Coder:
+def new_encoder() -> Coder:
     state = np.zeros(CONTEXTS + N_CONTEXTS, int64)
     state[ENCODING] = 1
-    return Coder(state, np.empty(2 * n_symbols, uint32))
+    return Coder(state, np.empty(0, uint32))
 
 
 def reserve(coder: Coder, n_symbols: int) -> Coder:
     """The same coder, with room to record that many more symbols. A decoder that has run dry stops here."""
     if coder.state[N_WORDS_READ] > coder.words.size:
         raise CorruptError("an entropy-coded stream ends too early")
-    n_used = 2 * int(coder.state[N_SYMBOLS])
-    if not coder.state[ENCODING] or n_used + 2 * n_symbols + SPARE_WORDS // 8 <= coder.words.size:
+    n_used = int(coder.state[N_SYMBOLS])
+    if not coder.state[ENCODING] or n_used + n_symbols + SPARE_SYMBOLS // 8 <= coder.words.size // 2:
         return coder
-    words = np.empty(n_used + 2 * n_symbols + SPARE_WORDS, uint32)
-    words[:n_used] = coder.words[:n_used]
-    return Coder(coder.state, words)
+    words = np.empty((2, n_used + n_symbols + SPARE_SYMBOLS), uint32)
+    words[:, :n_used] = coder.words.reshape(2, -1)[:, :n_used]
+    return Coder(coder.state, words.reshape(-1))
 
 
 @inlined
@@ -74,13 +75,8 @@ def has_room(coder: Coder, n_symbols: int) -> bool:
 
 def finish(coder: Coder) -> bytes:
     """Code what an encoder has recorded."""
-    n_symbols, n_states = int(coder.state[N_SYMBOLS]), 1
-    if n_symbols > SHORT_STREAM_BYTES // 2:
-        sample = coder.words[: 2 * n_symbols].reshape(-1, 2)[:: n_symbols // 1024 | 1] >> 16
-        n_bytes = np.mean(PROB_BITS - np.log2(sample[:, 0]) + sample[:, 1]) * n_symbols / 8
-        n_states = 1 if n_bytes < SHORT_STREAM_BYTES else SOME_STATES if n_bytes < LONG_STREAM_BYTES else MAX_STATES
-    out = np.empty(n_symbols + 2 * MAX_STATES, uint32)
-    return out[_encode(*coder, n_states, out) :].astype("<u4", copy=False).tobytes()
+    out = np.empty(int(coder.state[N_SYMBOLS]) + 2 * MAX_STATES, uint32)
+    return out[_encode(*coder, out) :].astype("<u4", copy=False).tobytes()
 
 
 def new_decoder(data: bytes | memoryview) -> Coder:
@@ -108,7 +104,7 @@ def check_end(coder: Coder) -> None:
 
 @inlined
 def _encode_one(records: np.ndarray, symbol: int, states: np.ndarray, mask: int, out: np.ndarray, at: int) -> int:
-    interval, extra = uint64(records[uint64(2 * symbol)]), uint64(records[uint64(2 * symbol + 1)])
+    interval, extra = uint64(records[uint64(symbol)]), uint64(records[uint64(symbol + (records.size >> 1))])
     frequency, n_raw, slot = interval >> uint64(16), extra >> uint64(16), uint64(symbol & mask)
     value = uint64(states[slot])
     overflows = uint64(opaque(value >= frequency << uint64(63 - PROB_BITS) >> n_raw))
@@ -123,7 +119,7 @@ def _encode_one(records: np.ndarray, symbol: int, states: np.ndarray, mask: int,
 @inlined
 def _encode_at_once(records: np.ndarray, symbol: int, values: Vector, out: np.ndarray, at: int) -> tuple[Vector, int]:
     """`_encode_one` for one symbol of each state. A float division is short by one at most."""
-    intervals, extras = unzip(load(records, 2 * symbol), load(records, 2 * symbol + LANES))
+    intervals, extras = load(records, symbol), load(records, symbol + (records.size >> 1))
     interval, extra = reinterpret(intervals, int32), reinterpret(extras, int32)
     frequency, n_raw = convert(interval >> 16 & 0xFFFF, int64), convert(extra >> 16, int64)
     overflows = values >> 63 - PROB_BITS - n_raw >= frequency
@@ -134,9 +130,23 @@ def _encode_at_once(records: np.ndarray, symbol: int, values: Vector, out: np.nd
     return values + convert(interval & 0xFFFF, int64) + quotient * (PROB_ONE - frequency), at
 
 
+@helper
+def recorded_bits(records: np.ndarray, start: int, end: int, stride: int) -> float:
+    """What those symbols will take, judged by one in `stride`."""
+    bits, share, count = 0.0, 1.0, 0
+    for symbol in range(start, end, stride):
+        bits += PROB_BITS + (records[uint64(symbol + (records.size >> 1))] >> 16)
+        share, count = share * (records[uint64(symbol)] >> 16), count + 1
+        if count & 63 == 0:
+            bits, share = bits - np.log2(share), 1.0
+    return float(bits - np.log2(share)) * stride
+
+
 @kernel
-def _encode(state: np.ndarray, records: np.ndarray, n_states: int, out: np.ndarray) -> int:
+def _encode(state: np.ndarray, records: np.ndarray, out: np.ndarray) -> int:
     """Fill `out` from its end, and return where the stream starts."""
+    n_bytes = recorded_bits(records, 0, state[N_SYMBOLS], state[N_SYMBOLS] // 512 | 1) / 8
+    n_states = 1 if n_bytes < SHORT_STREAM_BYTES else SOME_STATES if n_bytes < LONG_STREAM_BYTES else MAX_STATES
     states, at = scratch(MAX_STATES, int64), out.size
     store(states, 0, splat(STATE_MIN + state[CHECKSUM] % STATE_MIN, int64))
     n_at_once = state[N_SYMBOLS] & -LANES if n_states == LANES else 0
@@ -156,8 +166,8 @@ def _encode(state: np.ndarray, records: np.ndarray, n_states: int, out: np.ndarr
 
 @inlined
 def record(words: np.ndarray, symbol: int, start: int, frequency: int, raw: int, n_raw: int) -> None:
-    words[uint64(2 * symbol)] = start | frequency << 16
-    words[uint64(2 * symbol + 1)] = raw | n_raw << 16
+    words[uint64(symbol)] = start | frequency << 16
+    words[uint64(symbol + (words.size >> 1))] = raw | n_raw << 16
 
 
 @inlined

@@ -8,7 +8,7 @@ import numpy as np
 from nnlpzip.codecs.layers.layer import Engine
 from nnlpzip.codecs.passes.branches import search_batch
 from nnlpzip.codecs.passes.work import BATCH_CODED, RUN_NETWORK, RUN_SEARCH, Hook, Work, new_work
-from nnlpzip.entropy.indices import EMPTY, ESCAPE, LOW_BITS_MASK
+from nnlpzip.entropy.indices import CONTEXT_SHIFT, EMPTY, ESCAPE, LOW_BITS_MASK
 from nnlpzip.networks import model
 from nnlpzip.networks.inference import INPUT_WORDS, OUTPUT_WORDS, evaluate
 from nnlpzip.quantize.coupled import Code
@@ -64,7 +64,7 @@ class Recorder:
         elif stage == RUN_SEARCH:
             search_batch(self._code, work, n_vectors)
         elif stage == BATCH_CODED:
-            valid = work.tables.reshape(-1, LANES)[:n_vectors] & EMPTY == 0
+            valid = work.tables.reshape(-1, LANES)[:n_vectors] & LOW_BITS_MASK != EMPTY
             self._count(work, valid)
             if self._has_outputs and self._rng is not None:
                 self._keep(work, pass_type, valid)
@@ -73,18 +73,16 @@ class Recorder:
         n_samples = valid.size
         points, tables = work.points[:n_samples], work.tables[:n_samples]
         parities = work.subsets[:n_samples] & 1
-        index, n_low = (np.abs(points) + 1) >> 1, tables & LOW_BITS_MASK
+        index, n_low = (np.abs(points) + 1) >> 1, (tables & LOW_BITS_MASK) * valid.ravel()
+        contexts = (tables >> CONTEXT_SHIFT).astype(np.int64)
+        rows = contexts * model.ROWS_PER_CONTEXT + (parities if self._code.n_states > 1 else 2)
         symbols = np.minimum(np.where(n_low > 0, (2 * index - (points > 0) - parities) >> n_low, index), ESCAPE)
-        cells = ((tables >> 8) + parities) * model.ALPHABET + symbols
-        np.add.at(self.counts.reshape(-1), cells, 1.0)
+        np.add.at(self.counts.reshape(-1), rows * model.ALPHABET + symbols, 1.0)
         for size, rebuilt in ((1, work.ones), (2, work.twos)):
-            at = np.flatnonzero((np.abs(points) == size) & ((tables >> 8) % model.ROWS_PER_CONTEXT == 0))
-            contexts, beyond = (
-                (tables[at] >> 8) // model.ROWS_PER_CONTEXT,
-                work.targets[at] * np.sign(points[at]) - rebuilt[at] / model.POINT_UNIT,
-            )
+            at = np.flatnonzero((np.abs(points) == size) & (self._code.n_states > 1))
+            beyond = work.targets[at] * np.sign(points[at]) - rebuilt[at] / model.POINT_UNIT
             for column, weights in enumerate((None, beyond)):
-                self.misses[:, size - 1, column] += np.bincount(contexts, weights, model.N_CONTEXTS)
+                self.misses[:, size - 1, column] += np.bincount(contexts[at], weights, model.N_CONTEXTS)
 
     def _keep(self, work: Work, pass_type: int, valid: np.ndarray) -> None:
         kept = slice(len(valid))

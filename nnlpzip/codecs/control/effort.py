@@ -20,9 +20,7 @@ class Means(NamedTuple):
 
 
 MEANS: dict[Effort, Means] = {
-    "fast": Means(
-        Options(CODES[FEW_STATES], False, n_taps=6, thinning=64), 0.08, 1, 64, 256, 128, 0.2, 1 / 128
-    ),
+    "fast": Means(Options(CODES[FEW_STATES], False, n_taps=6, thinning=64), 0.08, 1, 64, 256, 128, 0.2, 1 / 128),
     "default": Means(Options(CODES[SOME_STATES], True), 0.015, 4, 8, 1024, 1024, 0, 1 / 24),
     "best": Means(Options(CODES[MANY_STATES], True, n_taps=32, thinning=3), 0.0005, 11, 1, 1024, 1024, 0, 1 / 4),
 }

@@ -65,7 +65,9 @@ def _search(
         stack = Stack(Outline(samples.working.ndim, model_id), estimate)
         if n_bytes is not None:
             return fill_budget(task, stack, n_bytes)
-        return meet_limits(afresh(task), stack) if promise.bound is None else meet_bound(task, stack)
+        if promise.bound is not None:
+            return meet_bound(task, stack)
+        return meet_limits(afresh(task) if settings.effort == "best" else task, stack)
 
     def rank(outcome: Outcome | None) -> float:
         if outcome is None:

@@ -134,6 +134,7 @@ def meet_limits(task: Task, base: Stack) -> Outcome | None:
             if not (found := within_reach(task, base, noise)):
                 break
             base, fitting = found[0], Fitting(task, *found, noise, plan)
+            del found  # Its grid is large, and spent.
         stack, plan, bits_per_share = fitting.code(), fitting.draft.plan, fitting.bits_per_share
         if (exact := _exact_stretches(task)) is not None and promise.stretches:
             stack = add_rounding(

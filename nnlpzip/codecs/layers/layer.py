@@ -53,13 +53,14 @@ class Layer:
         self.scaling, self.arrangement = scaling, arrangement
         self._analyses = [Analysis(plane, grid, step) for plane, grid in zip(arrangement.planes, grids, strict=True)]
         self.spent = 0.0  # Of the budget, when the layer was last steered.
-        self._factors: np.ndarray | float = 1.0  # What earlier tries showed about each pass's expectation,
-        self._extras: np.ndarray | float = 0.0  # and what no factor explains.
+        # What earlier tries showed: a factor on each pass's expectation, and what no factor explains.
+        self._mending: tuple[np.ndarray, np.ndarray] | None = None
 
     def expect(self, step: float, bits: bool) -> np.ndarray:
         """For each pass, its expected squared error or bits at three steps around `step`."""
-        modelled = np.concatenate([analysis.expect(step, bits) for analysis in self._analyses])
-        return modelled * self._factors + self._extras
+        planes = [analysis.expect(step, bits) for analysis in self._analyses]
+        modelled = planes[0] if len(planes) == 1 else np.concatenate(planes)
+        return modelled if self._mending is None else modelled * self._mending[0] + self._mending[1]
 
     def approach(self, budget: float, bits: bool, step: float, least: float = MIN_STEP) -> tuple[float, np.ndarray]:
         """A step near that which uses up a budget of squared error or of bits, and `expect` at that step."""
@@ -105,10 +106,8 @@ class Layer:
         expected, results = self._lesson
         spent, foreseen = results[:, :1], moved(expected, results[:, 1:2] / OUTLOOK_SPACING)
         ratios = np.clip(spent / (foreseen + 1e-9), 0.25, 4)
-        self._factors, self._extras = (
-            self._factors * ratios,
-            self._extras * ratios + np.maximum(spent - foreseen * ratios, 0),
-        )
+        factors, extras = self._mending or (1.0, 0.0)
+        self._mending = factors * ratios, extras * ratios + np.maximum(spent - foreseen * ratios, 0)
 
     def rebuild(self, grids: list[np.ndarray]) -> np.ndarray:
         return self.scaling.undo(self.arrangement.inverse(grids))

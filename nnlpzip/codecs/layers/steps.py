@@ -6,6 +6,7 @@ import struct
 import numpy as np
 
 from nnlpzip.codecs.passes.estimates import SPREAD
+from nnlpzip.jit import kernel
 
 MAX_STEP, MIN_STEP = 6e4, 1e-4  # A float16 holds these well.
 
@@ -31,11 +32,20 @@ def step_changes(expected: np.ndarray, budgets: np.ndarray) -> np.ndarray:
     return np.array(list(map(step_change, *columns))).reshape(budgets.shape)
 
 
+@kernel
+def _move(expected: np.ndarray, places: np.ndarray, result: np.ndarray) -> None:
+    for index in range(len(result)):
+        middle = expected[index, 1] + 1e-9
+        for column in range(result.shape[1]):
+            place = places[min(index, len(places) - 1), column]
+            result[index, column] = middle * ((expected[index, 2 * (place > 0)] + 1e-9) / middle) ** abs(place)
+
+
 def moved(expected: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Each pass's expectation at other steps, given as powers of SPREAD."""
-    logs = np.log(expected + 1e-9)
-    slopes = logs[:, 1:] - logs[:, :2]
-    return np.exp(logs[:, 1:2] + np.where(places > 0, slopes[:, 1:], slopes[:, :1]) * places)
+    """Each pass's expectation at other steps, given as powers of SPREAD in one row for each pass, or for all."""
+    result = np.empty((len(expected), places.shape[1]))
+    _move(expected, places, result)
+    return result
 
 
 def refined(step: float, expected: np.ndarray, budget: float, least: float = MIN_STEP) -> tuple[float, np.ndarray]:

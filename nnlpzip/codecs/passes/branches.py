@@ -3,10 +3,9 @@
 import numpy as np
 from numpy import float32, int16, int32
 
-from nnlpzip.codecs.passes.context import context_of
 from nnlpzip.codecs.passes.options import Options
 from nnlpzip.codecs.passes.work import RUN_SEARCH, Work
-from nnlpzip.entropy.indices import LATTICE
+from nnlpzip.entropy.indices import CONTEXT_SHIFT, LATTICE
 from nnlpzip.jit import helper, inlined, kernel
 from nnlpzip.networks.model import COST_UNITS_PER_BIT, COSTS_PER_CONTEXT, POINT_UNIT
 from nnlpzip.quantize.coupled import MAX_BRANCH_COST, Code, count_lanes, search
@@ -47,8 +46,8 @@ def _price_branches(n_vectors: int, bit_price: float, table_costs: np.ndarray, w
     pitch = work.costs.shape[1]
     for sample in range(0, n_vectors * LANES, LANES):  # In a loop of their own, the gathers overlap.
         whole = minimum(convert(magnitude(load(work.targets, sample)), int32), COSTS_PER_CONTEXT - 4)
-        rows = context_of(load(work.tables, sample)) * COSTS_PER_CONTEXT
-        store(work.points, sample, gather_words(table_costs, rows + whole))
+        rows = (load(work.tables, sample) >> CONTEXT_SHIFT) * COSTS_PER_CONTEXT
+        store(work.points, sample, gather_words(table_costs, rows + convert(whole, int16)))
     for sample in range(0, n_vectors * LANES, LANES):
         target, table, rates = load(work.targets, sample), load(work.tables, sample), load(work.points, sample)
         size, lattice = magnitude(target), table & LATTICE != 0

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, int32, uint64
+from numpy import float32, int16, int32, uint64
 
 from nnlpzip.codecs.passes.geometry import (
     CENTRE,
@@ -16,7 +16,7 @@ from nnlpzip.codecs.passes.geometry import (
     TAPS,
 )
 from nnlpzip.codecs.passes.sheets import Sheets
-from nnlpzip.entropy.indices import EMPTY, LATTICE, MAX_SHIFT
+from nnlpzip.entropy.indices import CONTEXT_SHIFT, EMPTY, LATTICE, MAX_SHIFT
 from nnlpzip.jit import inlined
 from nnlpzip.networks.model import (
     BYTE_UNIT,
@@ -24,7 +24,6 @@ from nnlpzip.networks.model import (
     LOWEST_OCTAVE,
     N_PLAIN_SCALES,
     N_SHAPES,
-    ROWS_PER_CONTEXT,
     SCALES_PER_OCTAVE,
     UNIT,
 )
@@ -168,17 +167,12 @@ def gather_inputs(
 
 
 @inlined
-def context_of(table: Vector) -> Vector:
-    return (table >> 8) * 21846 >> 16  # Divides by ROWS_PER_CONTEXT.
-
-
-@inlined
-def choose_table(log_scale: Vector, shape: Vector, valid: Vector, rounding: bool) -> Vector:
+def choose_table(log_scale: Vector, shape: Vector, valid: Vector) -> Vector:
     """The `table` of entropy/indices.py. Cells that are not valid get the narrowest, where a zero is nearly free."""
-    scale = where(valid, maximum((log_scale - LOWEST_OCTAVE * UNIT) * SCALES_PER_OCTAVE >> 8, 0), 0)
+    above_lowest = convert(minimum(maximum(log_scale - LOWEST_OCTAVE * UNIT, 0), 32 * UNIT), int16)
+    scale = above_lowest * (SCALES_PER_OCTAVE // 2) >> 7
     past = minimum(scale - N_PLAIN_SCALES, MAX_SHIFT * SCALES_PER_OCTAVE - 1)
     octaves = past * 171 >> 10  # Divides by SCALES_PER_OCTAVE.
     scale = where(past >= 0, N_PLAIN_SCALES + past - octaves * SCALES_PER_OCTAVE, scale)
-    row = (scale * N_SHAPES + where(valid, shape, 0)) * ROWS_PER_CONTEXT + 2 * rounding
-    lattice = where(scale >= minimum(14 + 3 * shape, 18 + shape), splat(LATTICE, int32), 0)  # LATTICE_SCALES
-    return row << 8 | lattice | where(past >= 0, octaves + 2, where(valid, 0, splat(EMPTY, int32)))
+    lattice = where(scale >= minimum(14 + 3 * shape, 18 + shape), splat(LATTICE, int16), 0)  # LATTICE_SCALES
+    return where(valid, scale * N_SHAPES + shape << CONTEXT_SHIFT | lattice | where(past >= 0, octaves + 2, 0), EMPTY)

@@ -1,7 +1,7 @@
 """Codes the passes of one level: network transform, RMD, rANS and reconstruction, in either direction."""
 
 import numpy as np
-from numpy import float32, int16, int32, uint64
+from numpy import float32, int16, int32
 
 from nnlpzip.codecs.passes.branches import choose_points
 from nnlpzip.codecs.passes.context import (
@@ -9,7 +9,6 @@ from nnlpzip.codecs.passes.context import (
     Predictor,
     base_scale,
     choose_table,
-    context_of,
     gather_inputs,
     log2_units,
 )
@@ -19,8 +18,16 @@ from nnlpzip.codecs.passes.options import Options
 from nnlpzip.codecs.passes.sheets import Sheets
 from nnlpzip.codecs.passes.side import SIDE_RECORDS, STEP, code_live, code_means, code_scales, power_of_two
 from nnlpzip.codecs.passes.work import BATCH_CODED, RUN_NETWORK, Work
-from nnlpzip.entropy.indices import EMPTY, MAX_INDEX, RECORDS_PER_INDEX, read_points, write_points
-from nnlpzip.entropy.rans import ENCODING, N_SYMBOLS, PROB_BITS, Coder, code_signed, has_room
+from nnlpzip.entropy.indices import (
+    CONTEXT_SHIFT,
+    EMPTY,
+    LOW_BITS_MASK,
+    MAX_INDEX,
+    RECORDS_PER_INDEX,
+    read_points,
+    write_points,
+)
+from nnlpzip.entropy.rans import ENCODING, N_SYMBOLS, Coder, code_signed, has_room, recorded_bits
 from nnlpzip.jit import helper, inlined
 from nnlpzip.networks.inference import INPUT_WORDS, OUTPUT_WORDS, run_network
 from nnlpzip.networks.model import MEAN, N_SHAPES, POINT_UNIT, PULL, PULL_UNIT, SCALE, SHAPE, UNIT, Model
@@ -45,6 +52,7 @@ from nnlpzip.simd import (
 STEERED_VECTORS = 24  # A smaller pass keeps the step of the one before.
 OUTLOOK_SPACING = 16  # The step codes between the three columns of an outlook.
 MAX_STEERING = 24
+COUNTED_SYMBOLS = 1 << 15  # The bits of a larger pass are judged by a sample.
 TRUST = 0.15  # In the outlooks: they count as much as this share of what is left, once it is spent.
 
 # The items of `progress`, which lasts from level to level.
@@ -54,7 +62,7 @@ BUDGET, STEP_CODE = range(2)
 @inlined
 def _set_points(work: Work, sample: int, table: Vector, pull: Vector, model: Model, rounding: bool) -> None:
     """The network's `pull` adds to that of the context. Plain rounding keeps its bound, so nothing pulls it."""
-    pair = splat(0, int16) if rounding else look_up(model.pulls, convert(minimum(context_of(table), 255), int16))
+    pair = splat(0, int16) if rounding else look_up(model.pulls, minimum(table >> CONTEXT_SHIFT, 255))
     store(work.tables, sample, table)
     store(work.ones, sample, (pair << 8 >> 8) * (POINT_UNIT // PULL_UNIT) + POINT_UNIT + convert(pull, int16))
     store(work.twos, sample, (pair >> 8) * (POINT_UNIT // PULL_UNIT) + 2 * POINT_UNIT)
@@ -84,7 +92,7 @@ def _transform(
     if not options.network:
         for index, at in enumerate(live):
             base, valid = base_scale(sheets, columns, at, predictor, means, True), load(sheets.valid, at) != 0
-            table = choose_table(log2_units(base), splat(N_SHAPES - 1, int32), valid, rounding)
+            table = choose_table(log2_units(base), splat(N_SHAPES - 1, int16), valid)
             _set_points(work, index * LANES, table, splat(0, int32), model, rounding)
             _set_target(sheets, at, load(sheets.values, at), valid, step, work, index * LANES)
         return
@@ -109,7 +117,7 @@ def _transform(
             log_scale = log2_units(base) + load(work.outputs, outputs + SCALE * LANES)
             shape = minimum(maximum(load(work.outputs, outputs + SHAPE * LANES) >> SHAPE_BITS, 0), N_SHAPES - 2)
             pull = minimum(maximum(load(work.outputs, outputs + PULL * LANES), -UNIT), UNIT)
-            _set_points(work, sample, choose_table(log_scale, shape, valid, rounding), pull, model, rounding)
+            _set_points(work, sample, choose_table(log_scale, convert(shape, int16), valid), pull, model, rounding)
 
 
 @inlined
@@ -123,7 +131,7 @@ def _reconstruct(sheets: Sheets, live: np.ndarray, start: int, step: float, work
         near = convert(where(size == 1, load(work.ones, sample), load(work.twos, sample)), float32)
         near *= where(point < 0, splat(-1 / POINT_UNIT, float32), 1 / POINT_UNIT)
         rebuilt = where((size > 0) & (size <= 2), near, convert(point, float32))
-        rebuilt = where(load(work.tables, sample) & EMPTY == 0, rebuilt, 0)
+        rebuilt = where(load(work.tables, sample) & LOW_BITS_MASK != EMPTY, rebuilt, 0)
         if sheets.targets.size:
             miss = load(work.targets, sample) - rebuilt
             error += miss * miss
@@ -155,7 +163,7 @@ def _code_batch(
             (first + count) * LANES,
         )
         if encoding:
-            write_points(coder, model.bounds, work.tables, work.points, work.subsets, n_lanes, start, end)
+            write_points(coder, model.bounds, work.tables, work.points, work.subsets, options.code, n_lanes, start, end)
         else:
             read_points(coder, model.bounds, work.tables, work.points, options.code, n_lanes, start, end)
         error += _reconstruct(sheets, live[first : first + count], start, step, work)
@@ -170,17 +178,6 @@ def _steer(outlook: np.ndarray, budget: float, step_code: int) -> int:
     if not abs(slope) > 1e-4 * middle:
         return step_code
     return round(min(max((budget - middle) / slope * OUTLOOK_SPACING, -MAX_STEERING), MAX_STEERING))
-
-
-@helper
-def _recorded_bits(coder: Coder, first: int) -> float:
-    bits, share = 0.0, 1.0
-    for symbol in range(first, coder.state[N_SYMBOLS]):
-        bits += PROB_BITS + (coder.words[uint64(2 * symbol + 1)] >> 16)
-        share *= coder.words[uint64(2 * symbol)] >> 16
-        if symbol & 63 == 0:
-            bits, share = bits - np.log2(share), 1.0
-    return bits - np.log2(share)
 
 
 @inlined
@@ -224,7 +221,10 @@ def code_level(
             error = _code_batch(coder, sheets, cells, step, options, model, work, error)
             if work.hook:
                 call_back(work.hook, BATCH_CODED + 4 * columns[PASS_TYPE], cells.size)
-        spent = _recorded_bits(coder, first_symbol) if options.count_bits else error
+        spent = error
+        if options.count_bits:
+            count = coder.state[N_SYMBOLS] - first_symbol
+            spent = recorded_bits(coder.words, first_symbol, first_symbol + count, count // COUNTED_SYMBOLS | 1)
         progress[BUDGET] -= spent
         if options.count_bits and index + 1 < len(outlooks) and n_vectors >= STEERED_VECTORS:
             own, side = outlooks[index, 1] - outlooks[index + 1, 1], 2 * (step_code > 0)

@@ -2,13 +2,14 @@
 
 import functools
 import math
+import threading
 from dataclasses import dataclass, field
 from typing import NamedTuple, final
 
 import numpy as np
 from numpy import float32, int64
 
-from nnlpzip.arrays import aligned
+from nnlpzip.arrays import USUAL_FRAME_VALUES, aligned
 from nnlpzip.codecs.passes import estimates, hints
 from nnlpzip.codecs.passes.geometry import Geometry, geometry_of
 from nnlpzip.codecs.passes.level import BUDGET
@@ -27,6 +28,7 @@ from nnlpzip.transforms.holes import extend_into_holes
 from nnlpzip.transforms.plan import Pyramid
 
 _NOTHING = np.empty(0, float32)
+_THREAD = threading.local()
 MAX_ROOT_INDEX = 1 << 40
 
 
@@ -66,6 +68,15 @@ def _new_grids(plane: Plane, encoding: bool) -> Grids:
         new_lines(max(plane.shape)),
         np.empty(plane.geometry.level_size // LANES, int64),
     )
+
+
+def _sheet_memory(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """For values and residuals. Each thread keeps that of a usual frame, since fresh pages take a tenth of its time."""
+    memory = _THREAD.__dict__.get("memory", _NOTHING)
+    if memory.size < 2 * size:
+        memory = aligned(2 * size)
+        _THREAD.memory = memory if size <= 2 * USUAL_FRAME_VALUES else _NOTHING
+    return memory[:size], memory[size : 2 * size]
 
 
 def _sheets_of(plane: Plane, grid: np.ndarray, filtered: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -133,7 +144,7 @@ def code_plane(
 
     size = geometry.level_size
     valid = np.empty(size, np.uint8) if plane.valid is None else _valid_sheets(plane)
-    sheets = Sheets(aligned(size), aligned(size), analysis.targets if analysis else _NOTHING, valid, hint_sheets)
+    sheets = Sheets(*_sheet_memory(size), analysis.targets if analysis else _NOTHING, valid, hint_sheets)
     grids, n_records = _new_grids(plane, stream.encoding), usual_records(plane, session.options.code)
     outlooks = np.zeros((len(geometry.table.passes), 3)) if outlooks is None else outlooks
     changed = stream.coder.state, outlooks, session.progress

@@ -48,7 +48,7 @@ def new_work(code: Code, n_blocks: int = 1, hook: int = 0) -> Work:
         targets=aligned(n_samples),
         ones=aligned(n_samples, int16),
         twos=aligned(n_samples, int16),
-        tables=aligned(n_samples, int32),
+        tables=aligned(n_samples, int16),
         points=aligned(n_samples, int32),
         costs=aligned(4 * (n_samples + LANES), int16).reshape(4, -1),
         subsets=aligned(n_samples, int16),
