@@ -20,7 +20,7 @@ from nnlpzip.wire import Writer
 
 MIN_CODED_BYTES = 48  # A frame this small is stored: layers would take more.
 MIN_NUMBERED_VALUES = 128
-STORED_DOUBT = 1.3  # Storage is tried in full when a sample says that it takes under this many times the bytes.
+STORED_DOUBT = 1.15  # Storage is tried in full when a sample says that it takes under this many times the bytes.
 GAP_PER_RMS = 2.8  # Values further apart than this, against the error, may be cheaper to code exactly.
 FINE_RMS = 2e-5  # Of the deviation. Below it, a sample cannot show whether values lie on a lattice.
 

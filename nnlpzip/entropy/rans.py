@@ -50,10 +50,10 @@ class Coder(NamedTuple):
     words: np.ndarray
 
 
-def new_encoder() -> Coder:
+def new_encoder(n_symbols: int = 0) -> Coder:
     state = np.zeros(CONTEXTS + N_CONTEXTS, int64)
     state[ENCODING] = 1
-    return Coder(state, np.empty(0, uint32))
+    return Coder(state, np.empty(2 * n_symbols, uint32))
 
 
 def reserve(coder: Coder, n_symbols: int) -> Coder:

@@ -28,7 +28,7 @@ MIN_GAIN_CELLS = 16  # In shorter lines, nudges cost less than gains.
 NUDGE_BITS = 4.0  # Beside those of its position.
 MIN_SAVED_BITS = 100  # Less is never worth another try.
 MOST_ROOM = 10 ** (0.18 / 20)  # Between the error reached and that allowed.
-ZEROED_EXCESS, EDGE_EXCESS = 0.3, 0.3  # Fitted to the training data.
+ZEROED_EXCESS, EDGE_EXCESS = 0.24, 0.3  # Fitted to the training data.
 
 
 def _exact_stretches(task: Task) -> np.ndarray | None:
@@ -98,7 +98,7 @@ class Fitting:
                 for side, role in zip(self._task.samples.working.shape, self.draft.plan.axes, strict=True)
                 if role == Axis.PYRAMID and side > 1
             )
-            self._budget /= 1.002 + ZEROED_EXCESS * zeroed + min(EDGE_EXCESS * edges, 0.05)
+            self._budget /= 1.004 + ZEROED_EXCESS * zeroed + min(EDGE_EXCESS * edges, 0.05)
         self._step, expected = refined(self._step, expected, self._budget)
         return self._base.plus(layer, engine, self._step, (0.999 * self._budget, expected))
 

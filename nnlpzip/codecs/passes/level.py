@@ -53,6 +53,7 @@ STEERED_VECTORS = 24  # A smaller pass keeps the step of the one before.
 OUTLOOK_SPACING = 16  # The step codes between the three columns of an outlook.
 MAX_STEERING = 24
 COUNTED_SYMBOLS = 1 << 15  # The bits of a larger pass are judged by a sample.
+MEMORY = 0.5  # How much each pass counts, against the next, in showing how far off the outlooks are.
 TRUST = 0.15  # In the outlooks: they count as much as this share of what is left, once it is spent.
 
 # The items of `progress`, which lasts from level to level.
@@ -199,7 +200,7 @@ def code_level(
     """
     predictor = Predictor(scratch(MAX_TAPS, float32), scratch(N_SCALES, float32), scratch(N_GROUPS, float32))
     n_vectors, rounding, batch = live.size, options.code.n_states == 1, work.points.size // LANES
-    bias, all_spent, all_foreseen = 1.0, 0.0, 0.0  # This level's passes show how far off an outlook of bits is.
+    bias, all_spent, all_foreseen = 1.0, 0.0, 0.0
     for index in range(len(passes)):
         columns, first_symbol, step_code = passes[index], coder.state[N_SYMBOLS], int(progress[STEP_CODE])
         if not has_room(coder, SIDE_RECORDS + n_vectors):
@@ -226,10 +227,11 @@ def code_level(
             count = coder.state[N_SYMBOLS] - first_symbol
             spent = recorded_bits(coder.words, first_symbol, first_symbol + count, count // COUNTED_SYMBOLS | 1)
         progress[BUDGET] -= spent
-        if options.count_bits and index + 1 < len(outlooks) and n_vectors >= STEERED_VECTORS:
+        if index + 1 < len(outlooks) and n_vectors >= STEERED_VECTORS:
             own, side = outlooks[index, 1] - outlooks[index + 1, 1], 2 * (step_code > 0)
             change = outlooks[index, side] - outlooks[index + 1, side] - own
-            all_spent, all_foreseen = all_spent + spent, all_foreseen + own + change * abs(step_code) / OUTLOOK_SPACING
+            all_spent = all_spent * MEMORY + spent
+            all_foreseen = all_foreseen * MEMORY + own + change * abs(step_code) / OUTLOOK_SPACING
             doubt = TRUST * outlooks[index + 1, 1] + 1e-9
             bias = min(max((all_spent + doubt) / (all_foreseen + doubt), 0.7), 1.4)
         outlooks[index, 0], outlooks[index, 1] = spent, step_code
