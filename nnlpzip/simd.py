@@ -63,6 +63,15 @@ def store_first(call: Call) -> None:
     call.llvm(f"llvm.masked.store.{suffix(vector.type)}.p0", ir.VoidType(), *arguments)
 
 
+@primitive(lambda array, index: types.none)
+def prefetch(call: Call) -> None:
+    """prefetch(array, index): start to fetch the 32 items from `index` on, which need not exist."""
+    data = call.context.make_array(call.types[0])(call.context, call.builder, call.args[0]).data
+    for first in range(0, LANES, 512 // call.types[0].dtype.bitwidth):
+        address = call.builder.gep(data, [call.builder.add(call.integer(1), I64(first))])
+        call.llvm("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+
+
 def _word_at(call: Call, index: Any) -> Any:
     address = call.address(call.builder.zext(index, I64), I64(32 // call.types[0].dtype.bitwidth))
     return call.builder.load(call.builder.bitcast(address, I32.as_pointer()), align=1)

@@ -9,7 +9,7 @@ from numpy import int64
 
 from nnlpzip.arrays import aligned
 from nnlpzip.jit import helper, kernel
-from nnlpzip.simd import LANES, load, load_up_to, scratch, store, store_up_to
+from nnlpzip.simd import LANES, load, load_up_to, prefetch, scratch, store, store_up_to
 from nnlpzip.transforms.fourier import Fourier, fft, fourier_of, get, put, read_lines, turned, turns, write_lines
 
 
@@ -81,6 +81,8 @@ def transform_lines(source: np.ndarray, target: np.ndarray, inner: int, cosines:
         for column in range(0, inner, 2 * LANES):
             for index, row in enumerate(cosines.sources):
                 at = block + column + index * inner
+                prefetch(source, at + 2 * LANES)
+                prefetch(source, at + 3 * LANES)
                 store(work, row * LANES, load_up_to(source, at, inner - column))
                 store(work, (row + 1) * LANES, load_up_to(source, at + LANES, inner - column - LANES))
             _transform(work, cosines)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32, int64, uint64
 
 from nnlpzip.jit import inlined, kernel
-from nnlpzip.simd import LANES, count_true, load, load_up_to, scratch, splat, store, store_up_to
+from nnlpzip.simd import LANES, count_true, load, load_up_to, prefetch, scratch, splat, store, store_up_to
 from nnlpzip.transforms.plan import MAX_MATRIX_SIDE
 
 PANEL_SIZE = MAX_MATRIX_SIDE * LANES
@@ -50,6 +50,7 @@ def _multiply(left: np.ndarray, rights: np.ndarray, results: np.ndarray) -> None
                 n_filled = 0
                 for k in range(depth):
                     cells = load_up_to(rights, (batch * depth + k) * width + column, width - column)
+                    prefetch(rights, (batch * depth + k) * width + column + LANES)
                     store(panel, k * LANES, cells)
                     n_filled = k + 1 if count_true(cells != 0) else n_filled
                 for row in range(first_row, end_row, 4):
@@ -65,4 +66,5 @@ def _multiply(left: np.ndarray, rights: np.ndarray, results: np.ndarray) -> None
                         a, b, c, d = a + factor * r0[at], b + factor * r1[at], c + factor * r2[at], d + factor * r3[at]
                     for offset, sums in enumerate((a, b, c, d)):
                         if row + offset < n_rows:
+                            prefetch(results, (batch * n_rows + row + offset) * width + column + LANES)
                             store_up_to(results, (batch * n_rows + row + offset) * width + column, sums, width - column)
