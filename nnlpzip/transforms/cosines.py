@@ -17,7 +17,7 @@ class Cosines(NamedTuple):
     fourier: Fourier
     inverse: bool
     twiddles: np.ndarray
-    sources: np.ndarray  # The row of the work area for each item of a line, on the way in
+    sources: np.ndarray  # Where each item of a line lies in the work area, on the way in
     targets: np.ndarray  # and on the way out.
 
 
@@ -28,7 +28,7 @@ def cosines_of(side: int, inverse: bool = False) -> Cosines:
     twiddles = turns(index[: side // 2 + 1], 4 * side, math.sqrt(0.5 / side))
     twiddles[0, 0] = math.sqrt(1 / side)
     sources, targets = (index, fourier.places[-folded]) if inverse else (folded, fourier.places)
-    return Cosines(fourier, inverse, twiddles, 2 * sources, 2 * targets)
+    return Cosines(fourier, inverse, twiddles, 2 * LANES * sources, 2 * LANES * targets)
 
 
 def cosines_along(grid: np.ndarray, axis: int, inverse: bool = False, out: np.ndarray | None = None) -> np.ndarray:
@@ -71,7 +71,7 @@ def transform_lines(source: np.ndarray, target: np.ndarray, inner: int, cosines:
             for lane in range(count):
                 starts[lane] = first + lane * side
             for part in range(2):
-                read_lines(source, starts[:count][part * LANES :], cosines.sources, work[part * LANES :])
+                read_lines(source, starts[:count][part * LANES :][:LANES], cosines.sources, work[part * LANES :])
             _transform(work, cosines)
             for part in range(2):
                 lines = starts[:count][part * LANES :][:LANES]
@@ -79,14 +79,14 @@ def transform_lines(source: np.ndarray, target: np.ndarray, inner: int, cosines:
         return
     for block in range(0, source.size, side * inner):
         for column in range(0, inner, 2 * LANES):
-            for index, row in enumerate(cosines.sources):
+            for index, place in enumerate(cosines.sources):
                 at = block + column + index * inner
                 prefetch(source, at + 2 * LANES)
                 prefetch(source, at + 3 * LANES)
-                store(work, row * LANES, load_up_to(source, at, inner - column))
-                store(work, (row + 1) * LANES, load_up_to(source, at + LANES, inner - column - LANES))
+                store(work, place, load_up_to(source, at, inner - column))
+                store(work, place + LANES, load_up_to(source, at + LANES, inner - column - LANES))
             _transform(work, cosines)
-            for index, row in enumerate(cosines.targets):
+            for index, place in enumerate(cosines.targets):
                 at = block + column + index * inner
-                store_up_to(target, at, load(work, row * LANES), inner - column)
-                store_up_to(target, at + LANES, load(work, (row + 1) * LANES), inner - column - LANES)
+                store_up_to(target, at, load(work, place), inner - column)
+                store_up_to(target, at + LANES, load(work, place + LANES), inner - column - LANES)

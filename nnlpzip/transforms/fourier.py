@@ -10,10 +10,10 @@ import numpy as np
 from numpy import float32, int64, uint64
 
 from nnlpzip.jit import helper, inlined
-from nnlpzip.simd import LANES, Vector, interleave, load, load_up_to, scratch, splat, store, store_up_to
+from nnlpzip.simd import LANES, Vector, interleave, load, load_up_to, prefetch, scratch, splat, store, store_up_to
 from nnlpzip.transforms.portable import cosine_of_turns, sine_of_turns
 
-TILE_SIZE = 2 * LANES * LANES
+TILE_SIZE = LANES * LANES
 MAX_STAGES = 16
 
 Point = tuple[Vector, Vector]
@@ -143,44 +143,51 @@ def _shuffled(a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[Vector, ...]:
     return interleave(p, r) + interleave(q, s)
 
 
-@helper
-def _shuffle_four_times(tile: np.ndarray) -> None:
-    for old, new in ((0, LANES * LANES), (LANES * LANES, 0)):
-        for row in range(LANES // 4):
-            at, quarter = old + row * LANES, LANES * LANES // 4
-            a, b, c, d = _shuffled(
-                load(tile, at), load(tile, at + quarter), load(tile, at + 2 * quarter), load(tile, at + 3 * quarter)
-            )
-            put(tile, new // (2 * LANES) + 2 * row, (a, b))
-            put(tile, new // (2 * LANES) + 2 * row + 1, (c, d))
+@inlined
+def _row_pair(source: np.ndarray, starts: np.ndarray, row: int, count: int) -> tuple[Vector, Vector]:
+    """The first shuffle."""
+    low = load_up_to(source, starts[uint64(row)], count) if row < starts.size else splat(0, float32)
+    row += LANES // 2
+    return interleave(low, load_up_to(source, starts[uint64(row)], count) if row < starts.size else splat(0, float32))
 
 
 @helper
-def read_lines(source: np.ndarray, starts: np.ndarray, rows: np.ndarray, work: np.ndarray) -> None:
-    """Put item i of up to 32 lines in row `rows[i]`. Spare lanes get zeros."""
-    tile = scratch(TILE_SIZE, float32)
-    for column in range(0, rows.size, LANES):
-        left = rows.size - column
-        for lane in range(LANES // 2):
-            low = high = splat(0, float32)
-            if lane < starts.size:
-                low = load_up_to(source, starts[lane] + column, left)
-            if lane + LANES // 2 < starts.size:
-                high = load_up_to(source, starts[lane + LANES // 2] + column, left)
-            put(tile, lane, interleave(low, high))
-        _shuffle_four_times(tile)
-        for index in range(min(left, LANES)):
-            store(work, rows[column + index] * LANES, load(tile, index * LANES))
+def _transpose(source: np.ndarray, starts: np.ndarray, target: np.ndarray, places: np.ndarray, width: int) -> None:
+    """From up to 32 rows of `source` to up to 32 of `target`, which are `width` long. Missing rows are zeros."""
+    tile, count = scratch(TILE_SIZE, float32), places.size
+    for row in range(4):
+        a, b = _row_pair(source, starts, row, count), _row_pair(source, starts, row + 4, count)
+        c, d = _row_pair(source, starts, row + 8, count), _row_pair(source, starts, row + 12, count)
+        low, high = _shuffled(a[0], b[0], c[0], d[0]), _shuffled(a[1], b[1], c[1], d[1])
+        put(tile, 4 * row, (low[0], low[1]))
+        put(tile, 4 * row + 1, (low[2], low[3]))
+        put(tile, 4 * row + 2, (high[0], high[1]))
+        put(tile, 4 * row + 3, (high[2], high[3]))
+    for first in range(0, places.size, 4):
+        at = first * 8
+        p, q, r, s = _shuffled(load(tile, at), load(tile, at + 256), load(tile, at + 512), load(tile, at + 768))
+        store_up_to(target, places[first], p, width)
+        if first + 1 < places.size:
+            store_up_to(target, places[first + 1], q, width)
+        if first + 2 < places.size:
+            store_up_to(target, places[first + 2], r, width)
+        if first + 3 < places.size:
+            store_up_to(target, places[first + 3], s, width)
 
 
 @helper
-def write_lines(work: np.ndarray, rows: np.ndarray, target: np.ndarray, starts: np.ndarray) -> None:
+def read_lines(source: np.ndarray, starts: np.ndarray, places: np.ndarray, work: np.ndarray) -> None:
+    """Put item i of up to 32 lines in the vector at `places[i]`. Spare lanes get zeros."""
+    for column in range(0, places.size, LANES):
+        for start in starts:
+            prefetch(source, start + column + 2 * LANES)
+        _transpose(source[column:], starts, work, places[column : column + LANES], LANES)
+
+
+@helper
+def write_lines(work: np.ndarray, places: np.ndarray, target: np.ndarray, starts: np.ndarray) -> None:
     """Undo `read_lines`."""
-    tile, last = scratch(TILE_SIZE, float32), rows.size - 1
-    for column in range(0, rows.size, LANES):
-        for index in range(LANES // 2):
-            low, high = rows[min(column + index, last)], rows[min(column + index + LANES // 2, last)]
-            put(tile, index, interleave(load(work, low * LANES), load(work, high * LANES)))
-        _shuffle_four_times(tile)
-        for lane, start in enumerate(starts):
-            store_up_to(target, start + column, load(tile, lane * LANES), rows.size - column)
+    for column in range(0, places.size, LANES):
+        for start in starts:
+            prefetch(target, start + column + 2 * LANES)
+        _transpose(work, places[column : column + LANES], target[column:], starts, places.size - column)

@@ -56,13 +56,13 @@ def _fold(
 
 @functools.cache
 def _tables(size: int) -> tuple[Fourier, np.ndarray, np.ndarray]:
-    """The FFT; twiddles for before and after it; and each item's row of the work area, on the way in and out."""
+    """The FFT; twiddles for before and after it; and each item's place in the work area, on the way in and out."""
     fourier, index = fourier_of(size // 2), np.arange(size // 2)
     twiddles = np.stack([turns(4 * index + 1, 8 * size, math.sqrt(2 / size)), turns(4 * index, 8 * size)])
     rows = np.empty((2, size), np.int64)
     rows[:, 0::2] = 2 * index, 2 * fourier.places
     rows[:, ::-2] = rows[:, 0::2] + 1
-    return fourier, twiddles, rows
+    return fourier, twiddles, rows * LANES
 
 
 def dct4(
