@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, compiler, registry, serialize, types
+from numba.core import caching, codegen, compiler, registry, serialize, types
 
 from nnlpzip import compiling
 
@@ -26,6 +26,7 @@ _IMPORT = re.compile(rb"^from (nnlpzip[\w.]*) import (\([^)]*\)|.*)", re.MULTILI
 # Without numba's runtime a kernel cannot allocate, but it counts no references and loads much faster.
 _CONFIG: Any = numba.config
 _OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "boundscheck": None}
+_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -37,12 +38,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function that only kernels call."""
-    return _Dispatcher(function, targetoptions={**_OPTIONS, "no_cpython_wrapper": True, "forceinline": False})
+    return _Helper(function, targetoptions={**_HELPER_OPTIONS, "forceinline": False}, pipeline_class=_HelperCompiler)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper for inner loops, where a call would push vectors out of their registers."""
-    return _Dispatcher(function, targetoptions={**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True})
+    return _Helper(function, targetoptions={**_HELPER_OPTIONS, "forceinline": True}, pipeline_class=_HelperCompiler)
 
 
 class _Dispatcher(registry.CPUDispatcher):
@@ -51,6 +52,30 @@ class _Dispatcher(registry.CPUDispatcher):
     def get_call_template(self, args: Any, kws: Any) -> Any:
         """Compile once for all constant arguments, not once for each."""
         return super().get_call_template(tuple(types.unliteral(arg) for arg in args), kws)
+
+
+class _Helper(_Dispatcher):
+    """Has no machine code of its own. numba would optimise and compile it once more for each level of callers."""
+
+    def add_overload(self, result: Any) -> None:
+        key = object()  # In place of an entry point.
+        self.targetctx.insert_user_function(key, result.fndesc, [result.library])
+        self.overloads[tuple(result.signature.args)] = result._replace(entry_point=key)
+
+
+class _HelperCompiler(compiler.Compiler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.flags.no_compile = True
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), "helper")
+
+
+class _HelperLibrary(codegen.JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        """Left to the kernel that links it."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 @functools.cache
@@ -88,8 +113,8 @@ class _Cache(caching.NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._module, self._name = function.__module__, function.__qualname__
 
-    def _file_name(self, signature: Any, codegen: Any) -> str:
-        key = (self._module, signature, codegen.magic_tuple(), numba.__version__, sys.version, _CONFIG.BOUNDSCHECK)
+    def _file_name(self, signature: Any, generator: Any) -> str:
+        key = (self._module, signature, generator.magic_tuple(), numba.__version__, sys.version, _CONFIG.BOUNDSCHECK)
         return f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.kernel"
 
     def _checksum(self, body: bytes) -> bytes:
