@@ -1,11 +1,13 @@
 """Teaches numba a vector type, its operators, and how the primitives of simd.py become LLVM instructions."""
 
+import functools
 import operator
+import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba  # noqa: F401 (before its submodules, or two threads can deadlock importing it)
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model
@@ -24,6 +26,24 @@ class VectorType(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES))
+
+
+class X86(NamedTuple):
+    """What the CPU that is compiled for has; nothing, if it is of another kind."""
+
+    avx2: bool
+    avx512: bool  # With its operations on bytes and words.
+    byte_sums: bool  # VNNI, in the widest of those registers.
+
+
+@functools.cache
+def _x86_of(generator: Any) -> X86:
+    """A CPU's name implies features, and one feature can switch others off, so look at what LLVM emits."""
+    probe = "define void @f(<64 x i8>* %p) { %a = load <64 x i8>, <64 x i8>* %p\n %b = add <64 x i8> %a, %a\n"
+    probe += "store <64 x i8> %b, <64 x i8>* %p\n ret void }"
+    registers = set(re.findall(r"vpaddb\s+%([yz])mm", generator._tm.emit_assembly(binding.parse_assembly(probe))))
+    vnni = "+avx512vnni" if "z" in registers else "+avxvnni"
+    return X86(bool(registers), "z" in registers, bool(registers) and vnni in generator.magic_tuple()[2].split(","))
 
 
 class Call:
@@ -69,9 +89,9 @@ class Call:
                 self.context.call_conv.return_user_exc(self.builder, IndexError, ("vector is out of bounds",))
         return self.builder.gep(array.data, [index])
 
-    def has(self, feature: str) -> bool:
-        """Whether the CPU that is compiled for has that feature, by its name in LLVM."""
-        return f"+{feature}" in self.context.codegen().magic_tuple()[2].split(",")
+    @property
+    def x86(self) -> X86:
+        return _x86_of(self.context.codegen())
 
     def first_lanes(self, count: Any) -> Any:
         lanes = ir.VectorType(I32, LANES)(list(range(LANES)))

@@ -98,7 +98,7 @@ def gather_words(call: Call) -> Any:
 def look_up(call: Call) -> Any:
     """look_up(table, indices): int16 from a table of 256, which is quicker than a gather."""
     builder, indices = call.builder, call.args[1]
-    if not call.has("avx512bw"):
+    if not call.x86.avx512:
         found = indices
         for lane in map(I32, range(LANES)):
             address = call.address(builder.zext(builder.extract_element(indices, lane), I64), I64(1))
@@ -223,7 +223,7 @@ def unpack(call: Call) -> Any:
     The other lanes hold anything. There must be 32 items to read.
     """
     builder, at, mask = call.builder, call.integer(1), call.args[2]
-    if not call.has("avx512f"):
+    if not call.x86.avx512:
         items = ir.VectorType(I32, LANES)(None)
         for lane in map(I32, range(LANES)):
             items = builder.insert_element(items, builder.load(call.address(at, I64(1))), lane)
@@ -245,7 +245,7 @@ def pack(call: Call) -> Any:
     The item before them may be spoilt.
     """
     builder, at, (vector, mask) = call.builder, call.integer(1), call.args[2:]
-    if not call.has("avx512f"):
+    if not call.x86.avx512:
         for lane in map(I32, reversed(range(LANES))):
             builder.store(builder.extract_element(vector, lane), call.address(builder.sub(at, I64(1)), I64(1)))
             at = builder.sub(at, builder.zext(builder.extract_element(mask, lane), I64))

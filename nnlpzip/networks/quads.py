@@ -28,22 +28,23 @@ def _in_registers(call: Call, width: int, emit: Callable[..., Any]) -> Any:
 @primitive(common_type)
 def add_products(call: Call) -> Any:
     """add_products(sums, quads, weights): unsigned bytes times signed ones, which must lie from -64 to 64."""
-    builder, width = call.builder, 16 if call.has("avx512vnni") else 8
+    builder, width = call.builder, 16 if call.x86.avx512 and call.x86.byte_sums else 8
     words, halves, singles = (ir.VectorType(item, width * 32 // item.width) for item in (I32, I16, I8))
 
     def emit(sums: Any, quads: Any, weights: Any) -> Any:
-        if call.has("avx512vnni") or call.has("avxvnni"):
+        if call.x86.byte_sums:
             return call.llvm(f"llvm.x86.avx512.vpdpbusd.{32 * width}", words, sums, quads, weights)
-        quads, weights = builder.bitcast(quads, singles), builder.bitcast(weights, singles)
-        if call.has("avx2"):
-            pairs = call.llvm("llvm.x86.avx2.pmadd.ub.sw", halves, quads, weights)
+        if call.x86.avx2:
+            factors = builder.bitcast(quads, singles), builder.bitcast(weights, singles)
+            pairs = call.llvm("llvm.x86.avx2.pmadd.ub.sw", halves, *factors)
             return builder.add(sums, call.llvm("llvm.x86.avx2.pmadd.wd", words, pairs, halves([1] * halves.count)))
-        wide = ir.VectorType(I16, singles.count)
-        products = builder.mul(builder.zext(quads, wide), builder.sext(weights, wide))
-        pairs = builder.add(*(call.shuffle(products, products, range(first, wide.count, 2)) for first in (0, 1)))
-        for first in (0, 1):
-            sums = builder.add(sums, builder.sext(call.shuffle(pairs, pairs, range(first, halves.count, 2)), words))
-        return sums
+        quads, weights, eight = builder.bitcast(quads, halves), builder.bitcast(weights, halves), halves([8] * 16)
+        lows = builder.mul(builder.and_(quads, halves([255] * 16)), builder.ashr(builder.shl(weights, eight), eight))
+        pairs = builder.add(lows, builder.mul(builder.lshr(quads, eight), builder.ashr(weights, eight)))
+        pairs, sixteen = builder.bitcast(pairs, words), words([16] * width)
+        return builder.add(
+            builder.add(sums, builder.ashr(pairs, sixteen)), builder.ashr(builder.shl(pairs, sixteen), sixteen)
+        )
 
     return _in_registers(call, width, emit)
 
@@ -51,11 +52,11 @@ def add_products(call: Call) -> Any:
 @primitive(common_type)
 def pack_quads(call: Call) -> Any:
     """pack_quads(a, b, c, d): each is clipped to 0 and 255."""
-    builder, width = call.builder, 16 if call.has("avx512bw") else 8
+    builder, width = call.builder, 16 if call.x86.avx512 else 8
     words, halves, singles = (ir.VectorType(item, width * 32 // item.width) for item in (I32, I16, I8))
 
     def emit(*parts: Any) -> Any:
-        if call.has("avx2"):
+        if call.x86.avx2:
             name = "llvm.x86.avx512.{}.512" if width == 16 else "llvm.x86.avx2.{}"
             low, high = (call.llvm(name.format("packssdw"), halves, *pair) for pair in (parts[:2], parts[2:]))
             packed = call.llvm(name.format("packuswb"), singles, low, high)
