@@ -20,7 +20,7 @@ from nnlpzip.codecs.layers.outline import Outline
 from nnlpzip.codecs.layers.stack import decode_stack
 from nnlpzip.codecs.samples import Restorer, Samples, normalise
 from nnlpzip.errors import ArgumentError
-from nnlpzip.wire import Reader, Writer
+from nnlpzip.wire import Reader
 
 LAYERS, DIFFERENCES = range(2)
 
@@ -32,10 +32,6 @@ def _cast(estimate: np.ndarray, dtype: np.dtype) -> np.ndarray:
         return real.astype(np.float32 if part.itemsize < 8 else part).astype(part)
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(part).min, np.iinfo(part).max)
     return np.rint(real.clip(max(low, -SAFE_INTEGER), min(high, SAFE_INTEGER))).astype(part)
-
-
-def _working(estimate: np.ndarray, restorer: Restorer) -> np.ndarray:
-    return arrange(estimate, restorer.planar).clip(*restorer.domain.bounds).astype(restorer.domain.real, order="C")
 
 
 def encode_correction(frame: Frame, estimate: np.ndarray) -> EncodedFrame:
@@ -53,25 +49,17 @@ def encode_correction(frame: Frame, estimate: np.ndarray) -> EncodedFrame:
 
 
 def _lossy(frame: Frame, samples: Samples, estimate: np.ndarray) -> EncodedFrame | None:
-    from nnlpzip.codecs.control.search import find_stack
-    from nnlpzip.codecs.default import promised, wants_exact
+    from nnlpzip.codecs.default import encode_layers, wants_exact
 
-    if wants_exact(frame) or not (found := promised(frame, samples)):
-        return None
-    samples, writer, restorer = found[0], Writer([LAYERS]), Writer()
-    samples.write(restorer)
-    n_bytes = None if frame.budget_bytes is None else frame.budget_bytes - 1 - len(restorer)
     frame = replace(frame, settings=replace(frame.settings, model=None))
-    if (outcome := find_stack(frame, *found, n_bytes, _working(estimate, samples.restorer))) is None:
+    if wants_exact(frame) or not (layered := encode_layers(frame, samples, LAYERS, estimate)):
         return None
-    quality = samples.quality_of(outcome.errors)
-    if not outcome.stream:
+    encoded, restorer, is_empty = layered
+    if is_empty:
         bare = frame_of(_cast(estimate, frame.values.dtype), frame.values.shape, frame.values.dtype, False)
-        restored = samples.restorer.assemble(samples.restorer.domain.to_parts(_working(estimate, samples.restorer)))
-        if bare.tobytes() == restored.tobytes():
-            return EncodedFrame(b"", quality)
-    outcome.outline.write(writer)
-    return EncodedFrame(b"".join((writer, restorer, outcome.stream)), quality)
+        if bare.tobytes() == restorer.assemble(restorer.domain.to_parts(restorer.arranged(estimate))).tobytes():
+            return EncodedFrame(b"", encoded.quality)
+    return encoded
 
 
 def decode_correction(reader: Reader, estimate: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -80,7 +68,7 @@ def decode_correction(reader: Reader, estimate: np.ndarray, dtype: np.dtype) -> 
     kind = reader.varint(DIFFERENCES) if reader.n_left else None
     if kind == LAYERS:
         outline, restorer = Outline.read(reader), Restorer.read(reader, shape, dtype)
-        domain, start = restorer.domain, _working(estimate, restorer)
+        domain, start = restorer.domain, restorer.arranged(estimate)
         return restorer.assemble(
             domain.to_parts(decode_stack(reader, outline, start.shape, domain, restorer.valid, None, start))
         )

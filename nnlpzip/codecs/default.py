@@ -1,6 +1,7 @@
 """The default encoder: it picks, for each frame, the smallest of lossy layers, exact layers and plain storage."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from nnlpzip.codecs.exact.coder import encode_numbered, numberings
 from nnlpzip.codecs.exact.lattices import probes
 from nnlpzip.codecs.exact.numbering import FixedLattice
 from nnlpzip.codecs.frame import EncodedFrame, Frame, Moments, Quality
-from nnlpzip.codecs.samples import Samples, normalise, protect, representable
+from nnlpzip.codecs.samples import Restorer, Samples, normalise, protect, representable
 from nnlpzip.wire import Writer
 
 MIN_CODED_BYTES = 48  # A frame this small is stored: layers would take more.
@@ -50,7 +51,7 @@ def wants_exact(frame: Frame) -> bool:
     return frame.must_be_exact or (too_short_for_bands and not frame.settings.target.named)
 
 
-def promised(frame: Frame, samples: Samples) -> tuple[Samples, Promise] | None:
+def _promised(frame: Frame, samples: Samples) -> tuple[Samples, Promise] | None:
     """None if the target leaves so little error that none is cheaper."""
     samples, promise = promise_for(samples if frame.settings.target.named else protect(samples, frame), frame)
     domain, moments = samples.restorer.domain, samples.moments
@@ -62,17 +63,35 @@ def promised(frame: Frame, samples: Samples) -> tuple[Samples, Promise] | None:
     return None if domain.integer and promise.bound == 0.5 else (samples, promise)
 
 
-def _lossy(frame: Frame, samples: Samples) -> EncodedFrame | None:
-    if frame.values.nbytes <= MIN_CODED_BYTES or not (found := promised(frame, samples)):
+class Layered(NamedTuple):
+    encoded: EncodedFrame
+    restorer: Restorer
+    is_empty: bool  # The estimate that was given needed no layer and no nudge.
+
+
+def encode_layers(
+    frame: Frame, samples: Samples, first_byte: int, estimate: np.ndarray | None = None
+) -> Layered | None:
+    """None if no stack serves. `estimate` is of `Samples.values`, and the stack adds to it."""
+    if not (found := _promised(frame, samples)):
         return None
     samples, restorer = found[0], Writer()
     samples.write(restorer)
     n_bytes = None if frame.budget_bytes is None else frame.budget_bytes - 1 - len(restorer)
-    if (n_bytes is not None and n_bytes < 1) or (outcome := find_stack(frame, *found, n_bytes)) is None:
+    start = None if estimate is None else samples.restorer.arranged(estimate)
+    if (start is None and n_bytes is not None and n_bytes < 1) or not (
+        outcome := find_stack(frame, *found, n_bytes, start)
+    ):
         return None
-    writer = Writer([Codec.LAYERED])
+    writer = Writer([first_byte])
     outcome.outline.write(writer)
-    return EncodedFrame(b"".join((writer, restorer, outcome.stream)), samples.quality_of(outcome.errors))
+    encoded = EncodedFrame(b"".join((writer, restorer, outcome.stream)), samples.quality_of(outcome.errors))
+    return Layered(encoded, samples.restorer, not outcome.stream)
+
+
+def _lossy(frame: Frame, samples: Samples) -> EncodedFrame | None:
+    layered = encode_layers(frame, samples, Codec.LAYERED) if frame.values.nbytes > MIN_CODED_BYTES else None
+    return layered.encoded if layered else None
 
 
 def _repeatable(frame: Frame, samples: Samples) -> EncodedFrame | None:

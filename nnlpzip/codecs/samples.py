@@ -68,6 +68,10 @@ class Restorer:
             parts[self.specials.mask] = self.specials.values
         return domains.frame_of(parts, self.shape, self.dtype, self.planar)
 
+    def arranged(self, real: np.ndarray) -> np.ndarray:
+        """An estimate of `Samples.values` as a stack starts from it."""
+        return domains.arrange(real, self.planar).clip(*self.domain.bounds).astype(self.domain.real, order="C")
+
     def restore(self, real: np.ndarray) -> np.ndarray:
         """The frame, from an estimate of `Samples.values`."""
         return self.assemble(self.domain.to_parts(np.ascontiguousarray(domains.arrange(real, self.planar))))

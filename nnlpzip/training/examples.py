@@ -1,13 +1,12 @@
 """Turns recordings and arrays into training examples, by running the encoder and watching its passes."""
 
-import ctypes
 import dataclasses
 
 import numpy as np
 
 from nnlpzip.codecs.layers.layer import Engine
 from nnlpzip.codecs.passes.branches import search_batch
-from nnlpzip.codecs.passes.work import BATCH_CODED, RUN_NETWORK, RUN_SEARCH, Hook, Work, new_work
+from nnlpzip.codecs.passes.work import BATCH_CODED, RUN_NETWORK, RUN_SEARCH, Hooked, Work
 from nnlpzip.entropy.indices import CONTEXT_SHIFT, EMPTY, ESCAPE, LOW_BITS_MASK
 from nnlpzip.networks import model
 from nnlpzip.networks.inference import INPUT_WORDS, OUTPUT_WORDS, evaluate
@@ -21,14 +20,14 @@ BASE, RESIDUAL, EXCESS, WEIGHT = range(4)
 Examples = tuple[np.ndarray, np.ndarray, np.ndarray]  # Inputs (vector, lane, input), labels likewise, pass types.
 
 
-class Recorder:
+class Recorder(Hooked):
     """Counts every symbol that the encoder codes. Given `rng`, it also keeps examples."""
 
     def __init__(self, rng: np.random.Generator | None) -> None:
+        super().__init__()
         self.counts = np.zeros((model.N_ROWS, model.ALPHABET))
         self.misses = np.zeros((model.N_CONTEXTS, 2, 2))  # See `tables.moved_pulls`.
-        self._rng, self._hook = rng, Hook(self._on_stage)
-        self._works: dict[Code, Work] = {}
+        self._rng = rng
         self._recent: list[Examples] = []
         self._kept: list[Examples] = []
 
@@ -48,21 +47,19 @@ class Recorder:
 
     def attached(self, engine: Engine) -> Engine:
         self._model = engine.model
-        return dataclasses.replace(engine, work_for=self._work_for)
+        return dataclasses.replace(engine, work_for=self.work_for)
 
-    def _work_for(self, code: Code) -> Work:
-        if code not in self._works:
-            self._works[code] = new_work(code, hook=ctypes.cast(self._hook, ctypes.c_void_p).value or 0)
-        self._code, self._work, self._has_outputs = code, self._works[code], False
-        return self._work
+    def work_for(self, code: Code) -> Work:
+        self._has_outputs = False
+        return super().work_for(code)
 
-    def _on_stage(self, message: int, n_vectors: int) -> None:
-        work, (pass_type, stage) = self._work, divmod(message, 4)
+    def on_stage(self, stage: int, pass_type: int, n_vectors: int) -> None:
+        work = self.work
         if stage == RUN_NETWORK:
             evaluate(self._model.packed[pass_type], work.inputs, work.outputs, n_vectors)
             self._has_outputs = True
         elif stage == RUN_SEARCH:
-            search_batch(self._code, work, n_vectors)
+            search_batch(self.code, work, n_vectors)
         elif stage == BATCH_CODED:
             valid = work.tables.reshape(-1, LANES)[:n_vectors] & LOW_BITS_MASK != EMPTY
             self._count(work, valid)
@@ -75,11 +72,11 @@ class Recorder:
         parities = work.subsets[:n_samples] & 1
         index, n_low = (np.abs(points) + 1) >> 1, (tables & LOW_BITS_MASK) * valid.ravel()
         contexts = (tables >> CONTEXT_SHIFT).astype(np.int64)
-        rows = contexts * model.ROWS_PER_CONTEXT + (parities if self._code.n_states > 1 else 2)
+        rows = contexts * model.ROWS_PER_CONTEXT + (parities if self.code.n_states > 1 else 2)
         symbols = np.minimum(np.where(n_low > 0, (2 * index - (points > 0) - parities) >> n_low, index), ESCAPE)
         np.add.at(self.counts.reshape(-1), rows * model.ALPHABET + symbols, 1.0)
         for size, rebuilt in ((1, work.ones), (2, work.twos)):
-            at = np.flatnonzero((np.abs(points) == size) & (self._code.n_states > 1))
+            at = np.flatnonzero((np.abs(points) == size) & (self.code.n_states > 1))
             beyond = work.targets[at] * np.sign(points[at]) - rebuilt[at] / model.POINT_UNIT
             for column, weights in enumerate((None, beyond)):
                 self.misses[:, size - 1, column] += np.bincount(contexts[at], weights, model.N_CONTEXTS)

@@ -61,10 +61,10 @@ def test_the_largest_costs_do_not_overflow(code):
 class BlockChecker(Recorder):
     n_blocks = 0
 
-    def _on_stage(self, message, n_vectors):
-        super()._on_stage(message, n_vectors)
-        code, work = self._code, self._work
-        if message % 4 == BATCH_CODED and code.n_states > 1:
+    def on_stage(self, stage, pass_type, n_vectors):
+        super().on_stage(stage, pass_type, n_vectors)
+        code, work = self.code, self.work
+        if stage == BATCH_CODED and code.n_states > 1:
             points, tables = work.points[: 32 * n_vectors], work.tables[: 32 * n_vectors]
             q_v = work.subsets[: 32 * n_vectors] & 1
             odd_subset = (np.abs(points) + 1) >> 1 & 1 ^ ((tables & LATTICE != 0) & (points < 0) & q_v)

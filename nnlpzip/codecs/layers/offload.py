@@ -1,12 +1,11 @@
 """`--device cuda`: the network and the RMD search through torch, with the very same results as on the CPU."""
 
-import ctypes
 from dataclasses import replace
 
 import torch
 
 from nnlpzip.codecs.layers.layer import Engine
-from nnlpzip.codecs.passes.work import RUN_NETWORK, RUN_SEARCH, Hook, Work, new_work
+from nnlpzip.codecs.passes.work import RUN_NETWORK, RUN_SEARCH, Hooked, Work
 from nnlpzip.networks import model as models
 from nnlpzip.networks.inference import INPUT_WORDS, OUTPUT_WORDS
 from nnlpzip.quantize.coupled import FLOOR, RENORMALISE_STEPS, UNREACHABLE, Code, count_lanes
@@ -47,55 +46,50 @@ def search(code: Code, costs: torch.Tensor) -> torch.Tensor:
     return subsets
 
 
-class Offload:
+class Offload(Hooked):
     """Serves the encoder's kernel, which calls back once for each batch of a pass."""
 
     def __init__(self, model: bytes, device: torch.device) -> None:
+        super().__init__(BATCH_VECTORS)
         self._layers = [torch.from_numpy(layer).to(device).double() for layer in models.parse(model)[0]]
-        self._device, self._hook = device, Hook(self._on_stage)
-        self._works: dict[Code, Work] = {}
+        self._device = device
         self._failure: BaseException | None = None
 
     def attached(self, engine: Engine) -> Engine:
-        return replace(engine, work_for=self._work_for)
+        return replace(engine, work_for=self.work_for)
 
     def check(self) -> None:
         """An error cannot pass through the kernel, so it waits here. What was coded after it is worthless."""
         if self._failure is not None:
             raise self._failure
 
-    def _work_for(self, code: Code) -> Work:
+    def work_for(self, code: Code) -> Work:
         self.check()
-        if code not in self._works:
-            address = ctypes.cast(self._hook, ctypes.c_void_p).value or 0
-            self._works[code] = new_work(code, BATCH_VECTORS // code.block_steps, address)
-        self._code, self._work = code, self._works[code]
-        return self._work
+        return super().work_for(code)
 
-    def _on_stage(self, message: int, n_vectors: int) -> None:
-        pass_type, stage = divmod(message, 4)
+    def on_stage(self, stage: int, pass_type: int, n_vectors: int) -> None:
         try:
             if stage == RUN_NETWORK:
                 self._run_network(pass_type, n_vectors)
             elif stage == RUN_SEARCH:
-                n_whole, n_left = divmod(n_vectors, self._code.block_steps)
-                self._search(0, n_whole, self._code.block_steps)
+                n_whole, n_left = divmod(n_vectors, self.code.block_steps)
+                self._search(0, n_whole, self.code.block_steps)
                 self._search((n_vectors - n_left) * LANES, int(n_left > 0), n_left)
         except BaseException as error:
             self._failure = self._failure or error
-            self._work.outputs[:] = self._work.subsets[:] = 0
+            self.work.outputs[:] = self.work.subsets[:] = 0
 
     def _run_network(self, pass_type: int, n_vectors: int) -> None:
-        quads = torch.from_numpy(self._work.inputs[: n_vectors * INPUT_WORDS]).view(torch.uint8).to(self._device)
+        quads = torch.from_numpy(self.work.inputs[: n_vectors * INPUT_WORDS]).view(torch.uint8).to(self._device)
         inputs = quads.reshape(n_vectors, -1, LANES, 4).transpose(1, 2).reshape(-1, models.N_INPUTS)
         outputs = run_network([self._layers[0][pass_type], *(layer[0] for layer in self._layers[1:])], inputs)
         by_lane = outputs.reshape(n_vectors, LANES, -1).transpose(1, 2)
-        self._work.outputs[: n_vectors * OUTPUT_WORDS] = by_lane.reshape(-1).cpu().numpy()
+        self.work.outputs[: n_vectors * OUTPUT_WORDS] = by_lane.reshape(-1).cpu().numpy()
 
     def _search(self, start: int, n_blocks: int, block_vectors: int) -> None:
         if not n_blocks:
             return
         n_lanes, samples = count_lanes.py_func(block_vectors), slice(start, start + n_blocks * block_vectors * LANES)
-        costs = torch.from_numpy(self._work.costs[:, samples]).to(self._device).reshape(4, n_blocks, -1, n_lanes)
-        subsets = search(self._code, costs.permute(2, 0, 1, 3).reshape(-1, 4, n_blocks * n_lanes))
-        self._work.subsets[samples] = subsets.reshape(-1, n_blocks, n_lanes).transpose(0, 1).reshape(-1).cpu().numpy()
+        costs = torch.from_numpy(self.work.costs[:, samples]).to(self._device).reshape(4, n_blocks, -1, n_lanes)
+        subsets = search(self.code, costs.permute(2, 0, 1, 3).reshape(-1, 4, n_blocks * n_lanes))
+        self.work.subsets[samples] = subsets.reshape(-1, n_blocks, n_lanes).transpose(0, 1).reshape(-1).cpu().numpy()

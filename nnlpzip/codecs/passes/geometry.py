@@ -98,7 +98,7 @@ DOWN, UP, AS_IS = range(3)  # The ways between a grid and its sheets.
 
 @inlined
 def layout_of(levels: Levels, depth: int) -> Layout:
-    return Layout(*to_fixed_tuple(levels.layouts[depth], N_FIELDS))
+    return Layout(*to_fixed_tuple(levels.layouts[depth], N_FIELDS))  # type: ignore[call-arg]
 
 
 class Geometry(NamedTuple):

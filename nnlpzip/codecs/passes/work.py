@@ -16,7 +16,7 @@ NETWORK_CHUNK = 4  # Vectors whose inputs and outputs stay in the first cache.
 
 # What `Work.hook` is called for, in place of the CPU's kernels, and after a batch is coded.
 RUN_NETWORK, RUN_SEARCH, BATCH_CODED = range(3)
-Hook = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+_Hook = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
 
 class Work(NamedTuple):
@@ -55,3 +55,21 @@ def new_work(code: Code, n_blocks: int = 1, hook: int = 0) -> Work:
         memory=aligned(search_memory(code), int16),
         design=aligned(DESIGN_SIZE),
     )
+
+
+class Hooked:
+    """Work memory whose kernel calls `on_stage`. `code` and `work` are those of the layer that is being coded."""
+
+    def __init__(self, batch_vectors: int = 0) -> None:
+        self._batch_vectors, self._works = batch_vectors, dict[Code, Work]()
+        self._hook = _Hook(lambda message, n_vectors: self.on_stage(message % 4, message // 4, n_vectors))
+
+    def work_for(self, code: Code) -> Work:
+        if code not in self._works:
+            address = ctypes.cast(self._hook, ctypes.c_void_p).value or 0
+            self._works[code] = new_work(code, max(self._batch_vectors // code.block_steps, 1), address)
+        self.code, self.work = code, self._works[code]
+        return self.work
+
+    def on_stage(self, stage: int, pass_type: int, n_vectors: int) -> None:
+        raise NotImplementedError
