@@ -70,12 +70,8 @@ def _sums(
 ) -> tuple[float, ...]:
     """From the first cell, so that an offset cancels no digits. Unless `careful`, bounds and scale are ignored."""
     first, count = values[start], 0 if careful else end - start
-    sums, squares, lows, highs = (
-        splat(0, float64),
-        splat(0, float64),
-        splat(first, values.dtype),
-        splat(first, values.dtype),
-    )
+    sums = squares = splat(0, float64)
+    lows = highs = splat(first, values.dtype)
     for at in range(start, end, LANES):
         cells = _cells(values, at, end, first)
         shifted = convert(cells, float64)
@@ -85,12 +81,8 @@ def _sums(
             shifted = where(inside, shifted * scale - first * scale, 0)
         else:
             shifted -= first
-        sums, squares, lows, highs = (
-            sums + shifted,
-            squares + shifted * shifted,
-            minimum(cells, lows),
-            maximum(cells, highs),
-        )
+        sums, squares = sums + shifted, squares + shifted * shifted
+        lows, highs = minimum(cells, lows), maximum(cells, highs)
     return float64(count), total(sums), total(squares), -float64(largest(0 - lows)) + 0.0, float64(largest(highs))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import int32, uint64
 
 from nnlpzip.jit import helper, inlined, kernel
-from nnlpzip.networks.model import N_INPUTS, N_OUTPUTS, SHIFTS, WIDTHS
+from nnlpzip.networks.model import HIDDEN_SHIFT, N_INPUTS, N_OUTPUTS, OUTPUT_SHIFT, WIDTHS
 from nnlpzip.networks.quads import add_products, pack_quads
 from nnlpzip.simd import LANES, Vector, load, scratch, splat, store
 
@@ -34,7 +34,7 @@ def _hidden_layer(
     weights: np.ndarray, at: int, inputs: np.ndarray, start: int, n_inputs: int, outputs: np.ndarray, width: int
 ) -> int:
     for quad in range(width // 4):
-        a, b, c, d = _four_sums(weights, at, inputs, start, n_inputs, SHIFTS[0])
+        a, b, c, d = _four_sums(weights, at, inputs, start, n_inputs, HIDDEN_SHIFT)
         store(outputs, quad * LANES, pack_quads(a, b, c, d))
         at += 4 + n_inputs
     return at
@@ -47,7 +47,7 @@ def run_network(weights: np.ndarray, inputs: np.ndarray, outputs: np.ndarray, n_
     for vector in range(n_vectors):
         at = _hidden_layer(weights, 0, inputs, vector * INPUT_WORDS, N_INPUTS, first, FIRST_WIDTH)
         at = _hidden_layer(weights, at, first, 0, FIRST_WIDTH, second, SECOND_WIDTH)
-        sums = _four_sums(weights, at, second, 0, SECOND_WIDTH, SHIFTS[2])
+        sums = _four_sums(weights, at, second, 0, SECOND_WIDTH, OUTPUT_SHIFT)
         for index in range(N_OUTPUTS):
             store(outputs, vector * OUTPUT_WORDS + index * LANES, sums[index])
 

@@ -22,7 +22,8 @@ N_PASS_TYPES = 128  # The first layer has weights of its own for each; the other
 UNIT = 256  # 1.0 in the outputs
 BYTE_UNIT, INPUT_ZERO, MAX_BYTE = 32, 128, 255  # Inputs and activations are unsigned bytes.
 WEIGHT_UNIT = MAX_WEIGHT = 64  # Two products then fit in an int16, which CPUs without byte sums need.
-SHIFTS = (6, 6, 3)  # Take each layer's sums to its unit.
+HIDDEN_SHIFT, OUTPUT_SHIFT = 6, 3  # Take a layer's sums to its unit.
+SHIFTS = HIDDEN_SHIFT, HIDDEN_SHIFT, OUTPUT_SHIFT
 BIAS_BITS = 3
 
 ALPHABET = 32

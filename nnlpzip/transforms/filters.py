@@ -45,6 +45,12 @@ def pitch_of(width: int) -> int:
 
 
 @inlined
+def batch_of(width: int) -> int:
+    """How many rows `lines` takes at a time."""
+    return max(BATCH_CELLS // pitch_of(width), 1)
+
+
+@inlined
 def _mirrored(index: int, length: int) -> int:
     while not 0 <= index < length:
         index = -index if index < 0 else 2 * (length - 1) - index

@@ -30,7 +30,7 @@ def _lift_each_row(rows: np.ndarray, n_levels: int, lines: np.ndarray) -> None:
     width = rows.shape[1]
     for depth in range(n_levels):
         pitch, gains = filters.pitch_of(width), filters.GAINS[min(depth, len(filters.GAINS) - 1)]
-        batch = max(filters.BATCH_CELLS // pitch, 1)
+        batch = filters.batch_of(width)
         for first in range(0, len(rows) * (width > 1), batch):
             n_rows = min(batch, len(rows) - first)
             for row in range(n_rows):

@@ -23,7 +23,7 @@ from nnlpzip.transforms.rotation import covariance_of, principal_axes
 MIN_BUNDLE, MAX_BUNDLE = 1 << 12, 1 << 15
 MIN_PLANNED = 256  # Fewer cells are not worth a look.
 MIN_LAPPED = 256
-WINDOW = 512  # Of an axis that is too long for a matrix.
+WINDOW = 512  # Of an axis that is too long for a cosine transform.
 PIECE, MIN_PIECES = 2048, 8  # Of a stream.
 FEW_CHANNELS = 4  # More are worth the MDCT plan for its rotation alone.
 SHORT_SIDE = 48  # A bundle has enough lines to fit a rotation to an axis of this length.
@@ -176,7 +176,7 @@ def _choose_for_grid(task: Task, grid: np.ndarray, aim: Aim, n_cells: int) -> Ch
     plan = Plan(Pyramid.WAVELET if Axis.PYRAMID in roles else Pyramid.PLAIN, tuple(roles))
     if task.valid is not None and live > PREDICTED_LIVE and task.samples.moments.count < 0.95 * grid.size:
         plan = rounded
-    if plan == rounded or max(roles) == Axis.PYRAMID:  # Under a bound, only a matrix makes up for a second layer.
+    if plan == rounded or max(roles) == Axis.PYRAMID:  # Under a bound, a wavelet alone is worth no second layer.
         share = 0.0
     return Choice(plan, step, live, share, rounded)
 

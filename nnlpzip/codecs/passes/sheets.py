@@ -78,7 +78,7 @@ def split(
 ) -> None:
     """Copy a flat grid's details into their sheets, and its coarse cells into `coarse` unless that is empty."""
     nx, area, pitch, n_coarse = layout.nx, layout.ny * layout.nx, filters.pitch_of(layout.nx), 0
-    batch = max(filters.BATCH_CELLS // pitch, 1)
+    batch = filters.batch_of(nx)
     if lifted and layout.halve_z:
         filters.lift_rows(grid, 0, layout.nz, area, False)
     for z in range(layout.nz):
@@ -114,7 +114,7 @@ def merge(
 ) -> None:
     """Undo `split`, with the coarse cells in their sheets. Add `base` unless it is empty."""
     nx, area, pitch = layout.nx, layout.ny * layout.nx, filters.pitch_of(layout.nx)
-    batch = max(filters.BATCH_CELLS // pitch, 1)
+    batch = filters.batch_of(nx)
     for z in range(layout.nz):
         for first in range(0, layout.ny, batch):
             n_rows = min(batch, layout.ny - first)
@@ -143,15 +143,14 @@ def merge(
 def interpolate(coarse: np.ndarray, base: np.ndarray, layout: Layout, whole: bool, lines: np.ndarray) -> None:
     """The level's grid from its coarse cells; if `whole`, in whole numbers."""
     nx, area, pitch, start = layout.nx, layout.ny * layout.nx, filters.pitch_of(layout.nx), 0
-    batch, cy = max(filters.BATCH_CELLS // pitch, 1), (layout.ny + layout.halve_y) >> layout.halve_y
+    batch, cy = filters.batch_of(nx), (layout.ny + layout.halve_y) >> layout.halve_y
     for z in range(0, layout.nz, 1 + layout.halve_z):
         for first in range(0, cy, batch):
             n_rows = min(batch, cy - first)
             filters.interpolate_lines(coarse, start, n_rows, nx, lines)
             for row in range(n_rows):
-                filters.give_row(
-                    lines, row * pitch, base, z * area + (first + row << layout.halve_y) * nx, nx, base[:0]
-                )
+                at = z * area + (first + row << layout.halve_y) * nx
+                filters.give_row(lines, row * pitch, base, at, nx, base[:0])
             start += n_rows * ((nx + 1) >> 1)
         if layout.halve_y:
             filters.interpolate_rows(base, z * area, layout.ny, nx)

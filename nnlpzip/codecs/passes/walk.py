@@ -46,15 +46,8 @@ def take_apart(
         layout = layout_of(levels, depth)
         own, lifted = sheets[layout.start :], filtered and layout.lifted != 0
         fill(own, 2 * layout.sheet_size, layout.size, 0)
-        split(
-            coarse if depth else grid,
-            own,
-            coarse,
-            layout,
-            levels.gains[depth, DOWN if lifted else AS_IS],
-            lifted,
-            lines,
-        )
+        gains = levels.gains[depth, DOWN if lifted else AS_IS]
+        split(coarse if depth else grid, own, coarse, layout, gains, lifted, lines)
 
 
 @kernel
@@ -101,12 +94,10 @@ def code_levels(
         sheets = Sheets(every.values[: layout.size], every.residuals[: layout.size], targets, valid, every.hints[own])
         prepare(sheets, layout, grids.values, grids.residuals, masked)
 
-        rows = slice(layout.first_pass, layout.first_pass + layout.n_passes)
+        passes, ahead = levels.passes[layout.first_pass :][: layout.n_passes], outlooks[layout.first_pass :]
         base_step = float32(step * (levels.step_factors[depth] if options.code.n_states > 1 else 1.0))
         live = grids.live[: layout.n_vectors]
-        if not code_level(
-            coder, sheets, levels.passes[rows], base_step, options, model, work, live, outlooks[rows.start :], progress
-        ):
+        if not code_level(coder, sheets, passes, base_step, options, model, work, live, ahead, progress):
             return False
         if depth:
             if layout.lifted or layout.predicted:
