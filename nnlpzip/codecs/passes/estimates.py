@@ -83,7 +83,7 @@ def expect_rows(rows: np.ndarray, groups: np.ndarray, steps: np.ndarray, bits: b
 
 @kernel
 def expect_passes(sheets: np.ndarray, levels: Levels, step: float, bits: bool, results: np.ndarray) -> None:
-    """Set `results` likewise for each pass. The first pass of a coset stands for both, and a large one is only sampled."""
+    """Likewise, a row for each pass. The first pass of a coset stands for both, and a large one is only sampled."""
     zero = splat(0, float32)
     for depth in range(len(levels.layouts)):
         layout, per_step = layout_of(levels, depth), float32(1 / (step * levels.step_factors[depth]))
