@@ -19,7 +19,7 @@ GRAM_SIZE = GRAM_PITCH * GRAM_PITCH
 DESIGN_SIZE = GRAM_PITCH * PITCH
 MEANS_SIZE = N_GROUPS * LANES
 N_SCALES = N_GROUPS + 1
-SCALE_SWEEPS = 16
+SCALE_SWEEPS = 24
 
 # A residual of variance v, in steps squared, costs about log2(v + NOISE_FLOOR) / 2 in bits and distortion together.
 NOISE_FLOOR = 0.3

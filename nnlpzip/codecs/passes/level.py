@@ -56,8 +56,8 @@ COUNTED_SYMBOLS = 1 << 15  # The bits of a larger pass are judged by a sample.
 MEMORY = 0.5  # How much each pass counts, against the next, in showing how far off the outlooks are.
 TRUST = 0.15  # In the outlooks: they count as much as this share of what is left, once it is spent.
 
-# The items of `progress`, which lasts from level to level.
-BUDGET, STEP_CODE = range(2)
+# The items of `progress`, which lasts from level to level. The last two are what recent passes spent, and should have.
+BUDGET, STEP_CODE, SPENT, FORESEEN = range(4)
 
 
 @inlined
@@ -200,12 +200,13 @@ def code_level(
     """
     predictor = Predictor(scratch(MAX_TAPS, float32), scratch(N_SCALES, float32), scratch(N_GROUPS, float32))
     n_vectors, rounding, batch = live.size, options.code.n_states == 1, work.points.size // LANES
-    bias, all_spent, all_foreseen = 1.0, 0.0, 0.0
     for index in range(len(passes)):
         columns, first_symbol, step_code = passes[index], coder.state[N_SYMBOLS], int(progress[STEP_CODE])
         if not has_room(coder, SIDE_RECORDS + n_vectors):
             return False
         if n_vectors >= STEERED_VECTORS and not rounding:
+            doubt = TRUST * outlooks[index, 1] + 1e-9
+            bias = min(max((progress[SPENT] + doubt) / (progress[FORESEEN] + doubt), 0.7), 1.4)
             change = _steer(outlooks[index], progress[BUDGET] / bias, step_code) - step_code
             step_code = min(max(step_code + code_signed(coder, STEP, change), -MAX_STEERING), MAX_STEERING)
             progress[STEP_CODE] = step_code
@@ -230,9 +231,7 @@ def code_level(
         if index + 1 < len(outlooks) and n_vectors >= STEERED_VECTORS:
             own, side = outlooks[index, 1] - outlooks[index + 1, 1], 2 * (step_code > 0)
             change = outlooks[index, side] - outlooks[index + 1, side] - own
-            all_spent = all_spent * MEMORY + spent
-            all_foreseen = all_foreseen * MEMORY + own + change * abs(step_code) / OUTLOOK_SPACING
-            doubt = TRUST * outlooks[index + 1, 1] + 1e-9
-            bias = min(max((all_spent + doubt) / (all_foreseen + doubt), 0.7), 1.4)
+            progress[SPENT] = progress[SPENT] * MEMORY + spent
+            progress[FORESEEN] = progress[FORESEEN] * MEMORY + own + change * abs(step_code) / OUTLOOK_SPACING
         outlooks[index, 0], outlooks[index, 1] = spent, step_code
     return True

@@ -55,7 +55,7 @@ class Session:
     options: Options
     model: Model
     work: Work
-    progress: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    progress: np.ndarray = field(default_factory=lambda: np.zeros(4))
 
 
 def _new_grids(plane: Plane, encoding: bool) -> Grids:
