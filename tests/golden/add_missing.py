@@ -88,6 +88,7 @@ def arrays() -> dict[str, Callable[[], bytes]]:
         "wavelet-1": (walk(3000), Pyramid.WAVELET, (n, y)),
         "wavelet-2": (field, Pyramid.WAVELET, (y, y)),
         "wavelet-3": (volume, Pyramid.WAVELET, (y, y, y)),
+        "wavelet-deep": (walk(45, 50, 70) / 20, Pyramid.WAVELET, (y, y, y)),
         "wavelet-4": (walk(5, 6, 9, 11), Pyramid.WAVELET, (y, y, y, y)),
         "wavelet-thin": (walk(300, 3, 2), Pyramid.WAVELET, (n, y, y)),
         "wavelet-cosine": (volume, Pyramid.WAVELET, (c, y, c)),
@@ -112,6 +113,14 @@ def arrays() -> dict[str, Callable[[], bytes]]:
     cases["fixed-lattice"] = partial(compress_with, field, Settings(Target("max_error", 0.03, True), repeatable=True))
     inputs = {
         "no-target": (music(70000, 2) * np.where(np.arange(70000) < 32768, 1, 0.01)[:, None].astype("f4"), {}),
+        "long-blocks": (
+            np.sin(np.arange(300_000) * (0.02 + 0.3 * (np.arange(300_000) > 170_000))),
+            {"snr": 60, "effort": "best"},
+        ),
+        "sudden-hush": (
+            music(70000, 1) * np.where(np.arange(70000) < 32768, 1, 1e-6)[:, None].astype("f4"),
+            {"snr": 15},
+        ),
         "weak-band": (np.sin(np.arange(9000) / 300) + 1e-4 * noise(9000), {}),
         "quadrature": (np.exp(0.4j * np.arange(3000) + 0.1j * noise(3000).cumsum()).astype("c8"), {"snr": 30}),
         "line-gains": (noise(40, 60) * scales * scales[:40, None] + 99 * scales, {"snr": 30}),
