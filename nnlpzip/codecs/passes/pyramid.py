@@ -70,12 +70,15 @@ def _new_grids(plane: Plane, encoding: bool) -> Grids:
     )
 
 
-def _sheet_memory(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """For values and residuals. Each thread keeps that of a usual frame, since fresh pages take a tenth of its time."""
-    memory = _THREAD.__dict__.get("memory", _NOTHING)
+def _sheet_memory(plane: Plane) -> tuple[np.ndarray, np.ndarray]:
+    """For values and residuals. Each thread keeps that of a usual grid, since fresh pages take a tenth of its time.
+
+    A stream's other stages need more memory, so keeping any would raise its peak.
+    """
+    size, memory = plane.geometry.level_size, _THREAD.__dict__.get("memory", _NOTHING)
     if memory.size < 2 * size:
         memory = aligned(2 * size)
-        _THREAD.memory = memory if size <= 2 * USUAL_FRAME_VALUES else _NOTHING
+        _THREAD.memory = memory if size <= 2 * USUAL_FRAME_VALUES and not plane.spectrum else _NOTHING
     return memory[:size], memory[size : 2 * size]
 
 
@@ -144,7 +147,7 @@ def code_plane(
 
     size = geometry.level_size
     valid = np.empty(size, np.uint8) if plane.valid is None else _valid_sheets(plane)
-    sheets = Sheets(*_sheet_memory(size), analysis.targets if analysis else _NOTHING, valid, hint_sheets)
+    sheets = Sheets(*_sheet_memory(plane), analysis.targets if analysis else _NOTHING, valid, hint_sheets)
     grids, n_records = _new_grids(plane, stream.encoding), usual_records(plane, session.options.code)
     outlooks = np.zeros((len(geometry.table.passes), 3)) if outlooks is None else outlooks
     changed = stream.coder.state, outlooks, session.progress
