@@ -90,7 +90,7 @@ def test_noise_hardly_grows(n_bytes):
 
 @pytest.mark.parametrize("target", [{}, {"psnr": 60}, {"bits": 5}])
 def test_threads_change_no_byte(monkeypatch, small_frames, target):
-    monkeypatch.setattr("nnlpzip.arrays.USUAL_FRAME_VALUES", 0)
+    monkeypatch.setattr("nnlpzip.arrays.USUAL_FRAME_VALUES", 1 << 12)  # So that this small array gets threads.
     monkeypatch.setattr("nnlpzip.parallel.LIGHT_VALUES", 0)
     values = smooth(30, 40, 25)
     blob = nnlpzip.compress(values, threads=1, **target)

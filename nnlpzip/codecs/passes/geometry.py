@@ -11,6 +11,7 @@ import math
 from enum import IntEnum
 from typing import NamedTuple
 
+import numba  # noqa: F401 (before its submodules, or two threads can deadlock importing it)
 import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
