@@ -19,6 +19,11 @@ class Target:
     metric: Metric = "snr"
     value: float = DEFAULT_SNR_DB
     named: bool = False  # With no target named we cannot know what matters, so more is protected.
+    by_name: bool = False  # `--set` gave it to this very array, so it overrules what a general target would spare.
+
+    def __str__(self) -> str:
+        """As the keyword that asks for it."""
+        return "lossless" if self.metric == "lossless" else f"{self.metric}={self.value:.15g}"
 
     @classmethod
     def from_keywords(cls, *, lossless: bool = False, **values: float | None) -> "Target":

@@ -10,7 +10,8 @@ from nnlpzip.cli.console import Console, format_size, printable
 from nnlpzip.cli.plumbing import display_name, ending_on_closed_pipe, open_source
 from nnlpzip.cli.report import describe, format_accuracy, format_ratio
 from nnlpzip.codecs import dispatch
-from nnlpzip.container.bodies import Accuracy, Ending, MemberEnd, MemberStart, Node
+from nnlpzip.container.accuracy import Accuracy
+from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, Node
 from nnlpzip.container.items import Naming, StoredFrame, parse_items
 from nnlpzip.container.parts import region_shape
 from nnlpzip.container.records import VERSION, read_records
@@ -38,7 +39,7 @@ def read_summaries(source: Source) -> list[MemberSummary]:
     for item in parse_items(read_records(source, skim=True), source):
         content = item.content
         if isinstance(content, MemberStart):
-            members.append(MemberSummary(content))
+            members.append(MemberSummary(content, version=item.version))
         elif isinstance(content, MemberEnd):
             members[-1].end = content
         elif isinstance(content, StoredFrame):
@@ -114,7 +115,7 @@ def _file_facts(source: Source, members: list[MemberSummary]) -> dict[str, Any]:
     n_original_bytes = sum(member.n_original_bytes for member in members)
     return {
         "file": source.name,
-        "format_version": VERSION,
+        "format_version": max((member.version for member in members), default=VERSION),
         **_size_facts(n_original_bytes, source.position, worst([member.accuracy for member in members])),
         "interrupted": any(member.ending == Ending.INTERRUPTED for member in members),
         "members": [_member_facts(member) for member in members],

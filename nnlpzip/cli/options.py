@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -36,7 +37,8 @@ def parse_override(text: str) -> tuple[str, Target]:
         raise ArgumentError(
             f"--set takes PATTERN:TARGET=VALUE, such as 'temp*:max-error=0.01', or PATTERN:lossless; not {text!r}"
         )
-    return pattern, Target.from_keywords(**{metric: value or metric == "lossless" or ""})  # type: ignore[arg-type]
+    target = Target.from_keywords(**{metric: value or metric == "lossless" or ""})  # type: ignore[arg-type]
+    return pattern, replace(target, by_name=True)
 
 
 def parse_shape(text: str) -> tuple[int, ...]:

@@ -1,7 +1,8 @@
 """The line that says what became of a file."""
 
 from nnlpzip.cli.console import format_size
-from nnlpzip.container.bodies import Accuracy, Ending, Node
+from nnlpzip.container.accuracy import Accuracy
+from nnlpzip.container.bodies import Ending, Node
 from nnlpzip.container.summary import MemberSummary, worst
 from nnlpzip.formats.base import Format
 

@@ -19,7 +19,7 @@ from nnlpzip.container.parts import ArraySource, Region
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.errors import InputError
 from nnlpzip.files.unpack import restore_member
-from nnlpzip.formats.base import Format
+from nnlpzip.formats.base import Format, Intake
 from nnlpzip.formats.plain import array_at, blocks
 from nnlpzip.parallel import Workers
 from nnlpzip.settings import Target
@@ -107,7 +107,7 @@ class FilePair:
             yield from numeric_columns(source)
         elif file_format != Format.STORED:
             unique = itertools.count(1)  # With targets that all differ, no two variables are merged.
-            _, parts = formats.split(source, None, lambda name: Target("snr", next(unique)))
+            _, parts = formats.split(source, None, Intake(lambda name: Target("snr", next(unique))))
             yield from (part for part in parts if isinstance(part, ArraySource))
 
 

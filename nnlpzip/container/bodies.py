@@ -1,12 +1,11 @@
 """What is inside each type of record."""
 
 import contextlib
-import math
 import os
-import struct
 from dataclasses import dataclass
 from enum import IntEnum
 
+from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.dtypes import read_dtype, write_dtype
 from nnlpzip.container.parts import ArraySpec
 from nnlpzip.container.tiling import Place, check_place, check_spec
@@ -17,27 +16,11 @@ from nnlpzip.wire import Reader, Writer
 
 # The two numbers of `formats.base.Format` that the array interface writes.
 ARRAY_FORMAT, MASKED_FORMAT = 0, 1
-ACCURACY_BYTES = 5
 
 _FORTRAN, _LOSSY, _TILED, _OPEN_ENDED, _LABELLED = (1 << bit for bit in range(5))
 _RANK_SHIFT = 5
+_VERBATIM = 4  # Added to a member's ending.
 _RAW, _ZSTANDARD = b"\0", b"\1"
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    """The quality reached, as far as the file records it: both figures are rounded down."""
-
-    snr_db: float
-    max_error: float
-
-    def pack(self) -> bytes:
-        hundredths = math.floor(100 * max(-327.0, min(self.snr_db, 327.0)))
-        return struct.pack("<h", hundredths) + struct.pack("<d", self.max_error)[-3:]
-
-    @classmethod
-    def unpack(cls, data: bytes) -> "Accuracy":
-        return cls(struct.unpack("<h", data[:2])[0] / 100, struct.unpack("<d", bytes(5) + data[2:])[0])
 
 
 def pack_frame_head(place: Place, accuracy: Accuracy | None = None) -> Writer:
@@ -61,7 +44,7 @@ def pack_frame_head(place: Place, accuracy: Accuracy | None = None) -> Writer:
     return head
 
 
-def read_frame_head(reader: Reader) -> tuple[Place, Accuracy | None]:
+def read_frame_head(reader: Reader, version: int) -> tuple[Place, Accuracy | None]:
     dtype, flags = read_dtype(reader), reader.varint(1 << 12)
     sizes = tuple(reader.varint() for _ in range(flags >> _RANK_SHIFT))
     tile = tuple(reader.varint() for _ in sizes) if flags & _TILED else sizes
@@ -73,7 +56,7 @@ def read_frame_head(reader: Reader) -> tuple[Place, Accuracy | None]:
         except UnicodeDecodeError:
             raise CorruptError("its name is not UTF-8") from None
         sample_rate, sample_bytes = reader.varint(), reader.varint(16)
-    accuracy = Accuracy.unpack(bytes(reader.take(ACCURACY_BYTES))) if flags & _LOSSY else None
+    accuracy = Accuracy.read(reader, version) if flags & _LOSSY else None
     open_ended = bool(flags & _OPEN_ENDED)
     shape = (None, *sizes[1:]) if open_ended else sizes
     spec = ArraySpec(dtype, shape, name, bool(flags & _FORTRAN), sample_rate, sample_bytes)
@@ -138,9 +121,10 @@ class Ending(IntEnum):
 class MemberEnd:
     ending: Ending = Ending.WHOLE
     original: tuple[int, int] | None = None  # The size and CRC-32 of the file that was compressed.
+    verbatim: bool = False  # If its arrays are exact, it restores to the very bytes of that file.
 
     def pack(self) -> bytes:
-        body = Writer([self.ending])
+        body = Writer([self.ending | _VERBATIM * self.verbatim])
         if self.original:
             body.varint(self.original[0])
             body += self.original[1].to_bytes(4, "little")
@@ -148,8 +132,11 @@ class MemberEnd:
 
     @classmethod
     def read(cls, reader: Reader) -> "MemberEnd":
-        ending = Ending(reader.varint(Ending.ABANDONED))
-        return cls(ending, (reader.varint(), int.from_bytes(reader.take(4), "little")) if reader.n_left else None)
+        verbatim, ending = divmod(reader.varint(_VERBATIM | Ending.INTERRUPTED), _VERBATIM)
+        if ending > max(Ending):
+            raise CorruptError("its ending is unknown")
+        original = (reader.varint(), int.from_bytes(reader.take(4), "little")) if reader.n_left else None
+        return cls(Ending(ending), original, bool(verbatim))
 
 
 def pack_bytes(data: bytes, effort: Effort) -> bytes:

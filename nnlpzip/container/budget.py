@@ -10,7 +10,8 @@ from functools import partial
 
 from nnlpzip.codecs import dispatch
 from nnlpzip.codecs.frame import EncodedFrame, Frame
-from nnlpzip.container.bodies import ACCURACY_BYTES, pack_frame_head
+from nnlpzip.container.accuracy import Accuracy, Terms
+from nnlpzip.container.bodies import pack_frame_head
 from nnlpzip.container.records import sealed_bytes
 from nnlpzip.container.tiling import Place
 from nnlpzip.container.writer import CodedFrame, Piece
@@ -77,7 +78,8 @@ class Ledger:
         self._accounts.append(account)
         if self._pipe:
             self._unsettled.append(account)
-        return partial(self._code, frame, account, len(pack_frame_head(place)))
+        head = pack_frame_head(place, Accuracy(0, 0, Terms(frame.settings.target, frame.kind)))
+        return partial(self._code, frame, account, len(head))
 
     @property
     def n_bytes(self) -> int:
@@ -122,10 +124,10 @@ class Ledger:
     def _code(self, frame: Frame, account: _Account, head_bytes: int) -> EncodedFrame:
         try:
             allowed = math.floor(account.allowed + 1e-6) - ENTRY_BYTES * self._pipe
-            budget = allowed - (sealed_bytes(max(allowed, 0)) - allowed) - head_bytes - ACCURACY_BYTES
+            budget = allowed - (sealed_bytes(max(allowed, 0)) - allowed) - head_bytes
             encoded = _code_within(frame, budget)
             exact = encoded.quality.exact
-            account.n_bytes = sealed_bytes(head_bytes + ACCURACY_BYTES + len(encoded.payload))
+            account.n_bytes = sealed_bytes(head_bytes + len(encoded.payload))
             account.flexible = not exact and len(encoded.payload) <= budget and account.share > 0
             return encoded
         finally:

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, unpack_bytes, unpacked_size
 from nnlpzip.container.items import Item, Naming, StoredFrame, parse_items
 from nnlpzip.container.parts import DecodedArray, DecodedPart, Region, region_shape
@@ -70,11 +71,15 @@ class Member:
         while self.summary.end is None:
             if frame := self._next_frame():
                 slabs = self._slabs(frame)
-                yield DecodedArray(frame.place.spec, (slab for slab in slabs))  # Closing this leaves `slabs` open.
+                unowned = (slab for slab in slabs)  # Closing this leaves `slabs` open.
+                yield DecodedArray(frame.place.spec, unowned, partial(self._accuracy_of, len(self.summary.arrays)))
                 for _ in slabs:
                     pass
             elif isinstance(value := self._take().value, bytes):
                 yield value
+
+    def _accuracy_of(self, number: int) -> Accuracy | None:
+        return self.summary.arrays[number].accuracy if number < len(self.summary.arrays) else None
 
     def _slabs(self, frame: StoredFrame | None) -> Iterator[tuple[Region, np.ndarray]]:
         while frame:

@@ -11,6 +11,7 @@ import numpy as np
 from nnlpzip.arrays import STRETCH_SAMPLES, Kind
 from nnlpzip.codecs import dispatch
 from nnlpzip.codecs.frame import EncodedFrame, Frame, Moments, Quality
+from nnlpzip.container.accuracy import Terms
 from nnlpzip.container.bodies import pack_bytes, pack_frame_head
 from nnlpzip.container.budget import Ledger
 from nnlpzip.container.dtypes import opaque
@@ -120,6 +121,7 @@ class FrameCutter:
         self.whole: Moments | None = None
         self._array, self._kind, self._ledger = array, kind, ledger
         self._settings = recipe.settings_for(array)
+        self._terms = Terms(recipe.target_for(array.spec.name), kind)
         self._so_far = Moments()
         if not self.first.alone:
             pack_frame_head(self.first)  # Refuses a type or a name before any work is done.
@@ -154,7 +156,7 @@ class FrameCutter:
             quality = replace(
                 quality, rmse=quality.rmse * slack, max_error=quality.max_error * slack * self._array.unit
             )
-        return CodedFrame(place, encoded.payload, quality)
+        return CodedFrame(place, encoded.payload, quality, self._terms)
 
 
 def read_slabs(array: ArraySource, first: Place) -> Iterator[tuple[Place, np.ndarray]]:

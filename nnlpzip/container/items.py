@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnlpzip.codecs import dispatch
-from nnlpzip.container.bodies import Accuracy, Ending, MemberEnd, MemberStart, read_frame_head
+from nnlpzip.container.accuracy import Accuracy
+from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, read_frame_head
 from nnlpzip.container.dtypes import coded_dtype
 from nnlpzip.container.parts import region_shape
-from nnlpzip.container.records import Record, Type, read_record_at
+from nnlpzip.container.records import VERSION, Record, Type, read_record_at
 from nnlpzip.container.tiling import Place
 from nnlpzip.errors import CorruptError, LimitError
 from nnlpzip.limits import MAX_MODEL_BYTES, check_limit
@@ -39,6 +40,7 @@ class StoredFrame:
 class Item:
     content: MemberStart | Record | StoredFrame | MemberEnd  # A record stands for the bytes that it holds.
     n_bytes: int = 0
+    version: int = VERSION  # Of the stream that a `MemberStart` opens a member in.
 
 
 class Naming:
@@ -62,7 +64,7 @@ def parse_frame(record: Record, model: bytes | None) -> StoredFrame:
         if record.type != Type.SAMPLES:
             raise CorruptError("it should hold samples")
         reader = Reader(record.body)
-        place, accuracy = read_frame_head(reader)
+        place, accuracy = read_frame_head(reader, record.version)
         return StoredFrame(record, place, accuracy, reader.rest(), model)
 
 
@@ -88,7 +90,7 @@ def parse_items(records: Iterable[Record], source: Source, model: bytes | None =
         if record.type == Type.SAMPLES:
             frame = parse_skimmed_frame(record, source, model)
             if order.add_frame(record, frame.place):
-                yield Item(MemberStart())
+                yield Item(MemberStart(), version=record.version)
             yield Item(frame, record.n_bytes)
         elif record.type == Type.BYTES:
             order.end_array(record, inside=True)
@@ -101,7 +103,7 @@ def parse_items(records: Iterable[Record], source: Source, model: bytes | None =
         else:
             edge = parse_edge(record)
             order.add_edge(record, edge)
-            yield Item(edge, record.n_bytes)
+            yield Item(edge, record.n_bytes, record.version)
         if record.last:
             if order.end_stream(record):
                 yield Item(MemberEnd())

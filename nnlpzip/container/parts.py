@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits
+from nnlpzip.container.accuracy import Accuracy
 
 Region = tuple[slice, ...]  # One slice with a plain start and stop per axis, in the axes that the user sees.
 
@@ -63,6 +64,7 @@ class DecodedArray:
 
     spec: ArraySpec
     slabs: Iterator[tuple[Region, np.ndarray]]
+    accuracy: Callable[[], Accuracy | None] = lambda: None  # Of the slabs read so far; None while they are exact.
 
 
 # Bytes come back exactly, with the same boundaries. Each holds at most `limits.MAX_PART_BYTES`; empty ones are kept.

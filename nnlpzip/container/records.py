@@ -14,7 +14,7 @@ from nnlpzip.streams import Source
 from nnlpzip.wire import MAX_VARINT_BYTES, Reader, Writer
 
 MAGIC = b"\x8eNZ"
-VERSION = 1
+OLDEST_VERSION, VERSION = 1, 2  # Those that are read; the last is written.
 SIGNATURE = MAGIC + bytes([VERSION])
 CHECKSUM_BYTES = 4
 MIN_RECORD_BYTES = len(SIGNATURE) + 3 + CHECKSUM_BYTES
@@ -42,6 +42,7 @@ class Record:
     n_bytes: int  # The envelope included.
     body: memoryview
     skimmed: bool = False  # `body` is only the start, and no checksum was tested.
+    version: int = VERSION
 
     @property
     def label(self) -> str:
@@ -131,15 +132,16 @@ def peek_record(source: Source, number: int) -> tuple[Record, int]:
     except ValueError:
         raise CorruptError(f"{label(number, offset)} is damaged: its type or length is impossible") from None
     n_bytes = fields.position + (word >> 4) + CHECKSUM_BYTES
-    return Record(type, bool(word & _LAST), member, found, offset, n_bytes, memoryview(b"")), fields.position
+    record = Record(type, bool(word & _LAST), member, found, offset, n_bytes, memoryview(b""), version=head[len(MAGIC)])
+    return record, fields.position
 
 
 def _check_signature(head: bytes, number: int, offset: int) -> None:
-    if head.startswith(SIGNATURE):
-        return
-    if SIGNATURE.startswith(head):
+    if MAGIC.startswith(head):
         raise _cut_short(number, offset)
     if head.startswith(MAGIC):
+        if OLDEST_VERSION <= head[len(MAGIC)] <= VERSION:
+            return
         problem = f"is damaged, or needs a newer nnlpzip: it is in format {head[len(MAGIC)]}"
     elif offset == 0:
         problem = "has no signature: this is not an .nlz file, or its start is damaged"

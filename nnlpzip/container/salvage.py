@@ -11,7 +11,7 @@ from nnlpzip.container.bodies import MemberEnd, MemberStart
 from nnlpzip.container.dtypes import coded_dtype
 from nnlpzip.container.items import Item, StoredFrame, parse_edge, parse_frame, parse_model
 from nnlpzip.container.parts import LOST, region_shape
-from nnlpzip.container.records import SIGNATURE, Record, Type, label, peek_record, read_record, read_record_at
+from nnlpzip.container.records import MAGIC, Record, Type, label, peek_record, read_record, read_record_at
 from nnlpzip.container.tiling import Place, check_place
 from nnlpzip.errors import CorruptError, LimitError
 from nnlpzip.limits import MAX_GAP_BYTES, check_limit
@@ -183,8 +183,8 @@ def _candidates(source: Source, offset: int) -> Iterator[int]:
         pass
     for start in range(offset + 1, source.size or 0, CHUNK_BYTES // 16):
         source.seek(start)
-        chunk, found = source.read(CHUNK_BYTES // 16 + len(SIGNATURE) - 1), -1
-        while (found := chunk.find(SIGNATURE, found + 1)) >= 0:
+        chunk, found = source.read(CHUNK_BYTES // 16 + len(MAGIC) - 1), -1
+        while (found := chunk.find(MAGIC, found + 1)) >= 0:
             yield start + found
 
 

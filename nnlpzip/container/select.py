@@ -33,7 +33,7 @@ class Span:
         if (rows := self.rows(array.spec)) is None:
             return array
         shape = (None if array.spec.open_ended else len(rows), *array.spec.shape[1:])
-        return DecodedArray(replace(array.spec, shape=shape), _cut_slabs(array.slabs, rows))
+        return replace(array, spec=replace(array.spec, shape=shape), slabs=_cut_slabs(array.slabs, rows))
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,10 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from nnlpzip.container.bodies import Accuracy, Ending, MemberEnd, MemberStart
+from nnlpzip.container.accuracy import Accuracy
+from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
 from nnlpzip.container.parts import ArraySpec, region_shape
+from nnlpzip.container.records import VERSION
 from nnlpzip.container.tiling import Place
 
 
@@ -34,6 +36,7 @@ class MemberSummary:
     end: MemberEnd | None = None
     arrays: list[ArraySummary] = field(default_factory=list)
     n_bytes: int = 0
+    version: int = VERSION
 
     def add_frame(self, place: Place, accuracy: Accuracy | None, n_bytes: int) -> ArraySummary:
         if place.number == 0 or not self.arrays:

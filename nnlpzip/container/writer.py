@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nnlpzip.codecs.frame import Quality
-from nnlpzip.container.bodies import Accuracy, MemberEnd, MemberStart, pack_frame_head
+from nnlpzip.container.accuracy import Accuracy, Terms
+from nnlpzip.container.bodies import MemberEnd, MemberStart, pack_frame_head
 from nnlpzip.container.index import IndexBuilder
 from nnlpzip.container.records import Type, seal
 from nnlpzip.container.summary import MemberSummary
@@ -17,6 +18,7 @@ class CodedFrame:
     place: Place
     payload: bytes
     quality: Quality
+    terms: Terms | None = None  # Of its array. Only a lossy one needs them.
 
 
 Piece = MemberStart | bytes | CodedFrame | MemberEnd  # Bytes are packed already.
@@ -67,7 +69,7 @@ class StreamWriter:
         place = frame.place
         self._needs_index |= not place.alone
         self._quality = quality = self._quality + frame.quality if place.number else frame.quality
-        accuracy = None if quality.exact else Accuracy(quality.snr_db, quality.max_error)
+        accuracy = None if quality.exact else Accuracy(quality.snr_db, quality.max_error, frame.terms)
         head = pack_frame_head(place, accuracy)
         n_bytes = self._record(Type.SAMPLES, head, frame.payload, final=final, tile=(place.number, place.first_row))
         self.summary.add_frame(place, accuracy, n_bytes)

@@ -13,7 +13,7 @@ from typing import Any
 from nnlpzip.container.bodies import MemberEnd, MemberStart, Node
 from nnlpzip.container.encode import Recipe
 from nnlpzip.container.writer import Piece
-from nnlpzip.files.pack import Stored, file_jobs, stored_jobs
+from nnlpzip.files.pack import Note, file_jobs, stored_jobs
 from nnlpzip.formats.base import Format, RawLayout
 from nnlpzip.parallel import ONE_THREAD, Job, run_in_order
 from nnlpzip.streams import Source
@@ -42,7 +42,7 @@ class TreeEntry:
         return MemberStart(Format.STORED, self.name, node, stat.S_IMODE(mode), self.status.st_mtime_ns, link_target)
 
 
-Result = TreeEntry | Piece | Stored | Exception
+Result = TreeEntry | Piece | Note | Exception
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from nnlpzip.container.records import sealed_bytes
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.container.writer import CodedFrame, StreamWriter
 from nnlpzip.files.events import Observer
-from nnlpzip.formats.base import Format, RawLayout, StoreExactly
+from nnlpzip.formats.base import Format, Intake, RawLayout, StoreExactly
+from nnlpzip.formats.detect import UnknownFormatError
 from nnlpzip.parallel import LIGHT_VALUES, Job, Workers, run_in_order
 from nnlpzip.streams import Sink, Source
 
@@ -28,10 +29,11 @@ SHORT_PIPE_BYTES, SHORT_PIPE_SECONDS = 1 << 25, 1.0  # For `bits`, such a pipe i
 
 
 @dataclass(frozen=True)
-class Stored:
-    """Comes before the pieces of a file that is stored exactly."""
+class Note:
+    """Something that the user should know about the file whose pieces it comes among."""
 
-    reason: BaseException
+    text: str
+    routine: bool = False  # Not worth a line for each of the many files in a folder.
 
 
 def choose_workers(threads: int | None, *, pipe: bool, decoding: bool = False) -> Workers:
@@ -45,8 +47,8 @@ def compress_source(
     """Write one stream. Each frame is flushed, so that it outlives a crash of this process."""
     writer = StreamWriter(sink.write, recipe.settings.model)
     for piece in run_in_order(file_jobs(source, MemberStart(), recipe, raw), recipe.workers):
-        if isinstance(piece, Stored):
-            observer.note(source.name, f"stored exactly: {piece.reason}")
+        if isinstance(piece, Note):
+            observer.note(source.name, piece.text)
             continue
         writer.write(piece, final=isinstance(piece, MemberEnd))
         sink.flush()
@@ -63,13 +65,14 @@ def n_input_bytes(piece: Any) -> int:
     return len(piece) if isinstance(piece, bytes) else 0
 
 
-def file_jobs(source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout | None) -> Iterator[Work | Stored]:
+def file_jobs(source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout | None) -> Iterator[Work | Note]:
     """The work for one member, from its start to its end."""
     source.start_fingerprint()
     if recipe.has_budget:
         source.hold_if_short(SHORT_PIPE_BYTES, SHORT_PIPE_SECONDS)
+    intake = Intake(recipe.target_for)
     try:
-        file_format, parts = formats.split(source, raw, recipe.target_for)
+        file_format, parts = formats.split(source, raw, intake)
     except StoreExactly as reason:
         yield from stored_jobs(source, start, recipe, reason)
         return
@@ -78,20 +81,21 @@ def file_jobs(source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout
     jobs = _budgeted_jobs(source, start, recipe, raw, parts) if recipe.has_budget else part_jobs(parts, recipe)
     yield start
     yield from jobs
-    yield _end(source)
+    yield from map(Note, dict.fromkeys(intake.notes))
+    yield _end(source, intake.verbatim)
 
 
-def stored_jobs(source: Source, start: MemberStart, recipe: Recipe, reason: BaseException) -> Iterator[Work | Stored]:
+def stored_jobs(source: Source, start: MemberStart, recipe: Recipe, reason: BaseException) -> Iterator[Work | Note]:
     source.seek(0)
-    yield Stored(reason)
+    yield Note(f"stored exactly: {reason}", routine=isinstance(reason, UnknownFormatError))
     yield replace(start, format=Format.STORED)
     yield from part_jobs(source.live_chunks(STORED_PART_BYTES), recipe)
-    yield _end(source)
+    yield _end(source, verbatim=True)
 
 
-def _end(source: Source) -> MemberEnd:
+def _end(source: Source, verbatim: bool) -> MemberEnd:
     original = source.fingerprint()
-    return MemberEnd(Ending.INTERRUPTED if source.stopped else Ending.WHOLE, original)
+    return MemberEnd(Ending.INTERRUPTED if source.stopped else Ending.WHOLE, original, verbatim)
 
 
 def _budgeted_jobs(
@@ -107,7 +111,7 @@ def _budgeted_jobs(
     def make_jobs(ledger: Ledger) -> Iterator[Work]:
         if not unused:
             source.seek(0)
-            unused.append(formats.split(source, raw, recipe.target_for)[1])
+            unused.append(formats.split(source, raw, Intake(recipe.target_for))[1])
         return part_jobs(unused.pop(), recipe, ledger)
 
     pieces = fit_budget(make_jobs, recipe.workers, fixed_bytes, indexed=bool(start.path))

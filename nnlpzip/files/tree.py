@@ -15,9 +15,8 @@ from nnlpzip.container.writer import Piece, StreamWriter
 from nnlpzip.errors import ArgumentError
 from nnlpzip.files.events import Observer
 from nnlpzip.files.members import MemberCoder, Result, TreeEntry
-from nnlpzip.files.pack import Stored, n_input_bytes
+from nnlpzip.files.pack import Note, n_input_bytes
 from nnlpzip.formats.base import RawLayout
-from nnlpzip.formats.detect import UnknownFormatError
 from nnlpzip.output import OutputFile
 from nnlpzip.streams import Sink
 
@@ -134,9 +133,9 @@ def _pack(results: Iterable[Result], packer: Packer, observer: Observer) -> list
             else:
                 refused.append(replace(entry, refusal=piece.with_traceback(None)))
             entry = None
-        elif isinstance(piece, Stored):
-            if not isinstance(piece.reason, UnknownFormatError):  # Those are many, and the report counts them.
-                observer.note(os.fspath(entry.path), f"stored exactly: {piece.reason}")
+        elif isinstance(piece, Note):
+            if not piece.routine:
+                observer.note(os.fspath(entry.path), piece.text)
         else:
             packer.write(entry, piece)
             observer.advance(n_input_bytes(piece))

@@ -11,7 +11,7 @@ from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
 from nnlpzip.container.catalog import final_length
 from nnlpzip.container.decode import Member, decode_members
 from nnlpzip.container.items import Item
-from nnlpzip.container.parts import DecodedArray, DecodedPart
+from nnlpzip.container.parts import DecodedPart
 from nnlpzip.container.records import Record, Type
 from nnlpzip.container.salvage import LOST_PART, Remains, find_remains
 from nnlpzip.container.select import Selection, Span, frames_in_span, select_items
@@ -130,7 +130,7 @@ def _adjusted(part: DecodedPart, span: Span | None, n_rows: int | None) -> Decod
     if isinstance(part, bytes):
         return part
     if n_rows is not None and part.spec.open_ended:
-        part = DecodedArray(replace(part.spec, shape=(n_rows, *part.spec.shape[1:])), part.slabs)
+        part = replace(part, spec=replace(part.spec, shape=(n_rows, *part.spec.shape[1:])))
     return span.cut(part) if span else part
 
 

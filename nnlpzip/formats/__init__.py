@@ -6,15 +6,12 @@ from collections.abc import Iterator
 from typing import cast
 
 from nnlpzip.container.parts import DecodedPart, Part
-from nnlpzip.formats.base import Format, FormatModule, RawLayout, TargetFor
+from nnlpzip.formats.base import Format, FormatModule, Intake, RawLayout
 from nnlpzip.formats.detect import detect
-from nnlpzip.settings import Target
 from nnlpzip.streams import Sink, Source
 
 
-def split(
-    source: Source, raw: RawLayout | None = None, target_for: TargetFor = lambda name: Target()
-) -> tuple[Format, Iterator[Part]]:
+def split(source: Source, raw: RawLayout | None = None, intake: Intake | None = None) -> tuple[Format, Iterator[Part]]:
     """Tell the file's format and take it apart. A file that cannot be taken apart is refused here, not later."""
     if raw:
         from nnlpzip.formats.raw import split_raw
@@ -22,7 +19,7 @@ def split(
         file_format, parts = Format.RAW, split_raw(source, raw)
     else:
         file_format = detect(source)
-        parts = _module(file_format).split(source, target_for)
+        parts = _module(file_format).split(source, intake or Intake())
     return file_format, itertools.chain(list(itertools.islice(parts, 1)), parts)
 
 

@@ -2,15 +2,15 @@
 
 A format turns a file into parts (see `nnlpzip.container.parts`) and back. `nnlpzip.formats` offers:
 
-    split(source, raw, target_for) -> (Format, Iterator[Part])   Tells the format by content, unless `raw` is given.
-    restore(format, parts, sink) -> None                         Writes the file again.
+    split(source, raw, intake) -> (Format, Iterator[Part])   Tells the format by content, unless `raw` is given.
+    restore(format, parts, sink) -> None                     Writes the file again.
 
 `split` raises `InputError` for a file that is unknown, damaged or already lossy: named alone it is refused, and in
 an archive it is stored exactly. Messages leave out the file's name, which the caller adds.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Protocol
 
@@ -48,6 +48,15 @@ class RawLayout:
     shape: tuple[int, ...] | None = None  # `--shape`
 
 
+@dataclass
+class Intake:
+    """What a format is told about the file that it takes apart, and what it has to tell back."""
+
+    target_for: TargetFor = lambda name: Target()
+    notes: list[str] = field(default_factory=list)  # For the user, who sees them after the file's name.
+    verbatim: bool = True  # A format clears this unless exact arrays restore to the very same bytes.
+
+
 class StoreExactly(InputError):
     """The file is understood, but holds something that could not be restored, so it is stored byte for byte.
 
@@ -59,7 +68,7 @@ class StoreExactly(InputError):
 class FormatModule(Protocol):
     """What each module of this package offers."""
 
-    def split(self, source: Source, target_for: TargetFor) -> Iterator[Part]: ...
+    def split(self, source: Source, intake: Intake) -> Iterator[Part]: ...
 
     def restore(self, parts: Iterator[DecodedPart], sink: Sink) -> None:
         """`parts` come from a file that may be hostile: raise `CorruptError` if they are not what `split` gives."""

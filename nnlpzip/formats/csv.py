@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from nnlpzip.arrays import STRETCH_SAMPLES
 from nnlpzip.container.parts import ArraySource, DecodedPart, Part, from_memory, is_lost
 from nnlpzip.errors import CorruptError
-from nnlpzip.formats.base import TargetFor
+from nnlpzip.formats.base import Intake
 from nnlpzip.formats.csv_columns import MEASURED, read_column, write_column
 from nnlpzip.formats.csv_numbers import parse_column
 from nnlpzip.formats.csv_rows import MAX_COLUMNS, Table, find_table
@@ -30,7 +30,7 @@ class _Block:
     others: list[tuple[int, bytes]]  # Titles, comments, totals and ragged rows, each with the number of rows before it.
 
 
-def split(source: Source, target_for: TargetFor) -> Iterator[Part]:
+def split(source: Source, intake: Intake) -> Iterator[Part]:
     table = find_table(source)
     delimiter = table.dialect.delimiter
     for block in _blocks(source, table):
@@ -41,7 +41,7 @@ def split(source: Source, target_for: TargetFor) -> Iterator[Part]:
             out.varint(position)
             out.sized(text)
         columns = zip(table.names, block.columns, strict=False)
-        arrays = [write_column(out, name, cells, target_for(name), delimiter) for name, cells in columns]
+        arrays = [write_column(out, name, cells, intake.target_for(name), delimiter) for name, cells in columns]
         yield from (bytes(out[start : start + MAX_PART_BYTES]) for start in range(0, len(out) + 1, MAX_PART_BYTES))
         yield from filter(None, arrays)
     if source.peek(1):

@@ -9,7 +9,7 @@ from typing import Any
 from nnlpzip.container.parts import DecodedArray, DecodedPart, Part
 from nnlpzip.errors import CorruptError, InputError
 from nnlpzip.formats import libsndfile
-from nnlpzip.formats.base import StoreExactly, TargetFor
+from nnlpzip.formats.base import Intake, StoreExactly
 from nnlpzip.formats.detect import id3_size
 from nnlpzip.formats.plain import next_array, next_bytes
 from nnlpzip.limits import MAX_PART_BYTES
@@ -38,10 +38,11 @@ class _Encoded(io.BytesIO):
         return super().write(data)
 
 
-def split(source: Source, target_for: TargetFor) -> Iterator[Part]:
+def split(source: Source, intake: Intake) -> Iterator[Part]:
     path = source.as_path()
     _, n_header_bytes = _read_metadata(Source(io.BytesIO(source.peek(MAX_PART_BYTES))))
     with libsndfile.open_recording(path) as (recording, _):
+        intake.verbatim = False
         yield source.read(n_header_bytes)
         source.seek(max(source.position, (source.size or 0) - _ID3V1_BYTES))
         tail = source.read(_ID3V1_BYTES)

@@ -30,7 +30,7 @@ from nnlpzip.container.parts import (
 )
 from nnlpzip.errors import CorruptError, InputError, NnlpzipError
 from nnlpzip.formats import conventions
-from nnlpzip.formats.base import StoreExactly, TargetFor
+from nnlpzip.formats.base import Intake, StoreExactly, TargetFor
 from nnlpzip.formats.hdf5_datasets import (
     Bands,
     Extent,
@@ -60,17 +60,18 @@ class _Variable:
     holes: list[Extent]
 
 
-def split(source: Source, target_for: TargetFor) -> Iterator[Part]:
+def split(source: Source, intake: Intake) -> Iterator[Part]:
     path = source.as_path()
     with contextlib.ExitStack() as stack:
         try:
             file = stack.enter_context(h5py.File(path, "r"))
             with path.open("rb") as stream:
-                variables = _merged(list(_find_variables(file, stream)), file, stream, target_for)
+                variables = _merged(list(_find_variables(file, stream)), file, stream, intake.target_for)
             holes = sorted(hole for variable in variables for hole in variable.holes)
             _rehearse(source, holes, variables)
         except _H5PY_ERRORS as error:
             raise StoreExactly(f"h5py could not take it apart and restore it ({error})") from None
+        intake.verbatim = False
         yield from _skeleton(source, holes)
         for variable in variables:
             yield b"\0".join(variable.paths)

@@ -13,7 +13,7 @@ from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.parts import ArraySource, ArraySpec, DecodedPart, Part, Region
 from nnlpzip.errors import CorruptError, InputError, import_extra
 from nnlpzip.formats import conventions
-from nnlpzip.formats.base import StoreExactly, TargetFor
+from nnlpzip.formats.base import Intake, StoreExactly
 from nnlpzip.formats.plain import MIN_VALUES, array_at, blocks, concatenate, next_array, next_bytes, row_bytes
 from nnlpzip.formats.records import Column
 from nnlpzip.streams import Sink, Source
@@ -33,7 +33,7 @@ class _Variable:
     attributes: conventions.Attributes
 
 
-def split(source: Source, target_for: TargetFor) -> Iterator[Part]:
+def split(source: Source, intake: Intake) -> Iterator[Part]:
     variables = _read_variables(source)
     fixed = [variable for variable in variables if not variable.is_record]
     records = [variable for variable in variables if variable.is_record and variable.spec.shape[0]]

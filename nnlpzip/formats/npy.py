@@ -12,7 +12,7 @@ import numpy as np
 from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.parts import ArraySpec, DecodedArray, DecodedPart, Part
 from nnlpzip.errors import ArgumentError, CorruptError, InputError
-from nnlpzip.formats.base import StoreExactly, TargetFor
+from nnlpzip.formats.base import Intake, StoreExactly
 from nnlpzip.formats.plain import array_at, row_bytes, write_array
 from nnlpzip.streams import Sink, Source
 
@@ -22,7 +22,7 @@ _GROWTH_DIGITS = 21  # NumPy leaves room for the length to grow to this many dig
 _ALIGNMENT = 64
 
 
-def split(source: Source, target_for: TargetFor) -> Iterator[Part]:
+def split(source: Source, intake: Intake) -> Iterator[Part]:
     header, spec = peek_header(source)
     while True:
         source.read(len(header))

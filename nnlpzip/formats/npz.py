@@ -10,7 +10,7 @@ from typing import IO, BinaryIO, cast
 from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.parts import DecodedPart, Part
 from nnlpzip.errors import CorruptError, InputError
-from nnlpzip.formats.base import StoreExactly, TargetFor
+from nnlpzip.formats.base import Intake, StoreExactly
 from nnlpzip.formats.detect import UnknownFormatError
 from nnlpzip.formats.npy import peek_header, write_npy
 from nnlpzip.formats.plain import array_at, concatenate, next_bytes
@@ -47,10 +47,11 @@ class _Member:
         return len(data)
 
 
-def split(source: Source, target_for: TargetFor) -> Iterator[Part]:
+def split(source: Source, intake: Intake) -> Iterator[Part]:
     try:
         with zipfile.ZipFile(source.as_path()) as archive:
             _check_restorable(archive)
+            intake.verbatim = False
             yield archive.comment
             for info in archive.infolist():
                 fields = [info.filename, info.compress_type, info.date_time, info.create_system, info.external_attr]

@@ -42,7 +42,7 @@ def with_padding(array: DecodedArray, n_bits: int) -> DecodedArray:
     if array.spec.dtype.kind not in "iu" or n_bits >= 8 * value_bytes(array.spec):
         raise CorruptError("a recording has more padding than bits")
     slabs = ((region, (slab << n_bits).astype(slab.dtype, copy=False)) for region, slab in array.slabs)
-    return DecodedArray(array.spec, slabs)
+    return replace(array, slabs=slabs)
 
 
 def padding_in_use(array: ArraySource, most_bits: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.parts import ArraySpec, Part
 from nnlpzip.errors import InputError, import_extra
-from nnlpzip.formats.base import TargetFor
+from nnlpzip.formats.base import Intake
 from nnlpzip.formats.plain import MIN_VALUES, array_at
 from nnlpzip.streams import Source
 
@@ -18,7 +18,7 @@ _TYPES = {f"{kind}{8 * n}": f"<{kind.lower()}{n}" for kind in "FIU" for n in (1,
 _TYPES["C64"] = "<c8"
 
 
-def split(source: Source, target_for: TargetFor) -> Iterator[Part]:
+def split(source: Source, intake: Intake) -> Iterator[Part]:
     safetensors = import_extra("safetensors", "safetensors", "reading safetensors")
     bfloat16 = import_extra("ml_dtypes", "safetensors", "reading safetensors").bfloat16
     try:

@@ -14,7 +14,7 @@ import soundfile
 from nnlpzip.container.parts import ArraySource, DecodedArray, DecodedPart, Part
 from nnlpzip.errors import CorruptError, InputError
 from nnlpzip.formats import libsndfile
-from nnlpzip.formats.base import StoreExactly, TargetFor
+from nnlpzip.formats.base import Intake, StoreExactly
 from nnlpzip.formats.pcm import AUDIO, padding_in_use, with_padding, without_padding
 from nnlpzip.formats.plain import array_at, blocks, concatenate, next_bytes, row_bytes, write_array
 from nnlpzip.streams import Sink, Source
@@ -28,12 +28,13 @@ _MAX_HEADER_BYTES = 1 << 20
 _W64_CHUNK_HEADER_BYTES = 24
 
 
-def split(source: Source, target_for: TargetFor) -> Iterator[Part]:
+def split(source: Source, intake: Intake) -> Iterator[Part]:
     with libsndfile.open_recording(source.as_path()) as (recording, stream):
         if recording.format not in _FORMATS or (recording.subtype == "ALAC_16" and recording.channels > 2):
             raise StoreExactly(f"{recording.format_info} like this could not be written again faithfully")
         description = [recording.format, recording.subtype, recording.copy_metadata()]
         if recording.subtype == "ALAC_16" or (recording.format, recording.subtype) == ("PAF", "PCM_24"):
+            intake.verbatim = False
             yield json.dumps([*description, 0, None]).encode()
             yield libsndfile.decoded_array(recording)
             return

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from nnlpzip.container.parts import ArraySpec, DecodedPart, Part
 from nnlpzip.errors import CorruptError, InputError
-from nnlpzip.formats.base import TargetFor
+from nnlpzip.formats.base import Intake
 from nnlpzip.formats.pcm import AUDIO, padding_in_use, recording_spec, with_padding, without_padding
 from nnlpzip.formats.plain import array_at, concatenate, next_array, next_bytes, row_bytes, write_array
 from nnlpzip.formats.wav_header import NO_SIZE, WavHeader
@@ -16,7 +16,7 @@ from nnlpzip.wire import Reader, Writer
 _PIPE_PROBE_BYTES = 1 << 16  # How much of a pipe is checked against the padding that its header declares.
 
 
-def split(source: Source, target_for: TargetFor) -> Iterator[Part]:
+def split(source: Source, intake: Intake) -> Iterator[Part]:
     header = WavHeader.parse(source.peek)
     kind, width, n_padding_bits, n_channels, rate = header.encoding()
     source.read(len(header.data))
@@ -25,7 +25,8 @@ def split(source: Source, target_for: TargetFor) -> Iterator[Part]:
     spec = recording_spec(kind, width, header.order, None if source.size is None else n_rows, n_channels, rate)
     n_padding_bits = _true_padding(source, spec, n_padding_bits, n_rows)
     description = Writer([n_padding_bits])
-    keeps_sizes = not header.is_open_ended or target_for(spec.name).metric == "lossless"
+    keeps_sizes = not header.is_open_ended or intake.target_for(spec.name).metric == "lossless"
+    intake.verbatim = n_rows is not None and keeps_sizes
     description.varint(n_rows + 1 if n_rows is not None and keeps_sizes else 0)
     yield bytes(description) + header.data
     yield without_padding(array_at(source, spec, AUDIO, most_rows=n_rows), n_padding_bits)

@@ -81,7 +81,7 @@ def test_truncation_foreign_data_and_newer_formats_are_told_apart():
     for copy, message in {
         b"RIFF" + blob: r"not an \.nlz file",
         blob + bytes(20): "what follows the end of the stream",
-        blob[:3] + b"\2" + blob[4:]: "newer nnlpzip",
+        blob[:3] + b"\3" + blob[4:]: "newer nnlpzip",
     }.items():
         with pytest.raises(nnlpzip.CorruptError, match=message):
             nnlpzip.decompress(copy)

@@ -31,7 +31,7 @@ def records(blob):
     data = io.BytesIO(blob)
     for number in itertools.count():
         start = data.tell()
-        assert data.read(4) == b"\x8eNZ\x01"
+        assert data.read(4) == b"\x8eNZ\x02"
         word, _, found = varint(data), varint(data), varint(data)
         body = data.read(word >> 4)
         assert (found, zlib.crc32(blob[start : data.tell()])) == (number, *struct.unpack("<I", data.read(4)))
@@ -48,7 +48,8 @@ def frame(body):
     tile, number = ([varint(body) for _ in shape], varint(body)) if flags & 4 else (shape.copy(), 0)
     if flags & 16:
         body.read(varint(body)), varint(body), varint(body)
-    body.read(5 if flags & 2 else 0)
+    if flags & 2 and body.read(6)[5] >> 2:
+        varint(body), varint(body)
     first_row, shape[0] = (shape[0], tile[0]) if flags & 8 else (0, shape[0])
     grid = [math.ceil(size / side) for size, side in zip(shape, tile, strict=True)]
     corner = np.multiply(np.unravel_index(number % math.prod(grid), grid, "F" if flags & 1 else "C"), tile)
@@ -89,4 +90,4 @@ def test_a_member_of_an_archive(cli, work):
     assert start[2].read(7) == b"\2\4note\0"
     assert (varint(start[2]), varint(start[2])) == (status.st_mode & 0o7777, 2 * status.st_mtime_ns)
     assert (part[2].read(1), zstandard.decompress(part[2].read())) == (b"\1", text)
-    assert (varint(end[2]), varint(end[2]), end[2].read()) == (0, len(text), struct.pack("<I", zlib.crc32(text)))
+    assert (varint(end[2]), varint(end[2]), end[2].read()) == (4, len(text), struct.pack("<I", zlib.crc32(text)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnlpzip import formats
 from nnlpzip.container.parts import ArraySource, DecodedArray, DecodedPart
-from nnlpzip.formats.base import RawLayout
+from nnlpzip.formats.base import Intake, RawLayout
 from nnlpzip.formats.plain import blocks
 from nnlpzip.settings import Target
 from nnlpzip.streams import Sink, Source
@@ -39,7 +39,7 @@ def read_whole(array: ArraySource) -> np.ndarray:
 def take_apart(data: bytes, *, pipe: bool = False, target: Target | None = None, raw: RawLayout | None = None):
     """The format, and the parts with each array as a pair of its source and its values."""
     with Source((Pipe if pipe else io.BytesIO)(data)) as source:
-        file_format, parts = formats.split(source, raw, lambda name: target or Target())
+        file_format, parts = formats.split(source, raw, Intake(lambda name: target or Target()))
         return file_format, [part if isinstance(part, bytes) else (part, read_whole(part)) for part in parts]
 
 

@@ -10,7 +10,7 @@ from nnlpzip import formats
 from nnlpzip.container.parts import ArraySource
 from nnlpzip.errors import CorruptError
 from nnlpzip.formats import hdf5_datasets
-from nnlpzip.formats.base import Format, StoreExactly
+from nnlpzip.formats.base import Format, Intake, StoreExactly
 from nnlpzip.settings import Target
 from nnlpzip.streams import Source
 
@@ -159,7 +159,7 @@ def test_equal_variables_are_coded_once_unless_their_targets_differ(tmp_path):
     assert list(arrays_of(data)) == ["a", "d"]
     assert rebuilt(data) == data
     with Source.open(tmp_path / "a.h5") as source:
-        _, parts = formats.split(source, None, lambda name: Target("rmse", 1 + (name == "c")))
+        _, parts = formats.split(source, None, Intake(lambda name: Target("rmse", 1 + (name == "c"))))
         assert [part.spec.name for part in parts if isinstance(part, ArraySource)] == ["a", "c", "d"]
 
 

@@ -1,0 +1,75 @@
+"""What a lossy frame records about its array: the quality reached, and the promise that was made."""
+
+import functools
+import math
+import struct
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+
+from nnlpzip.arrays import Kind
+from nnlpzip.errors import CorruptError
+from nnlpzip.settings import Metric, Target
+from nnlpzip.wire import Reader, Writer
+
+FIGURE_BYTES = 5  # The SNR and the largest error.
+MAX_DB = 327.0  # Its hundredths fit 16 bits.
+TARGET_DIGITS = 6
+MAX_TARGET_EXPONENT = 400
+_METRICS: tuple[Metric, ...] = ("snr", "psnr", "rmse", "max_error", "bits")  # In the order of their codes.
+_UNNAMED = 0  # The code of the default target. Those of the metrics follow it.
+_KIND_BITS = 2
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The target in the user's units, and the kind of array that it was applied to."""
+
+    target: Target
+    kind: Kind
+
+    @classmethod
+    def read(cls, reader: Reader) -> "Terms":
+        code, kind = divmod(reader.byte(), 1 << _KIND_BITS)
+        if code > len(_METRICS) or kind > max(Kind):
+            raise CorruptError("its target is unknown")
+        if code == _UNNAMED:
+            return cls(Target(), Kind(kind))
+        digits = reader.varint(10**TARGET_DIGITS)
+        exponent = reader.signed(MAX_TARGET_EXPONENT)
+        return cls(Target(_METRICS[code - 1], float(f"{digits}e{exponent}"), named=True), Kind(kind))
+
+
+@functools.lru_cache(maxsize=64)
+def pack_terms(terms: Terms) -> bytes:
+    """A value with many digits is rounded towards the weaker promise, so that what is recorded holds."""
+    target = terms.target
+    if not target.named:
+        return bytes([_UNNAMED << _KIND_BITS | terms.kind])
+    rounding = ROUND_FLOOR if target.metric in ("snr", "psnr") else ROUND_CEILING
+    context = Context(TARGET_DIGITS, rounding)
+    _, digits, exponent = context.normalize(context.create_decimal(repr(float(target.value)))).as_tuple()
+    writer = Writer([(1 + _METRICS.index(target.metric)) << _KIND_BITS | terms.kind])
+    writer.varint(int("".join(map(str, digits))))
+    writer.signed(int(exponent))
+    return bytes(writer)
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Both figures are rounded down in the file."""
+
+    snr_db: float
+    max_error: float
+    terms: Terms | None = None  # Format 1 does not record them.
+
+    def pack(self) -> bytes:
+        assert self.terms is not None
+        hundredths = math.floor(100 * max(-MAX_DB, min(self.snr_db, MAX_DB)))
+        return struct.pack("<h", hundredths) + struct.pack("<d", self.max_error)[-3:] + pack_terms(self.terms)
+
+    @classmethod
+    def read(cls, reader: Reader, version: int) -> "Accuracy":
+        figures = bytes(reader.take(FIGURE_BYTES))
+        (hundredths,) = struct.unpack("<h", figures[:2])
+        (max_error,) = struct.unpack("<d", bytes(5) + figures[2:])
+        return cls(hundredths / 100, max_error, Terms.read(reader) if version > 1 else None)
