@@ -14,6 +14,7 @@ from nnlpzip.errors import (
     MissingExtraError,
     NnlpzipError,
     TruncatedError,
+    VerifyError,
 )
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ __all__ = [
     "MissingExtraError",
     "NnlpzipError",
     "TruncatedError",
+    "VerifyError",
     "compress",
     "decompress",
     "open",

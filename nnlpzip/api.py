@@ -4,6 +4,7 @@ import io
 import math
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, get_args, overload
 
@@ -49,6 +50,7 @@ class Options(TypedDict, total=False):
     code: str | None
     lift: int
     bottleneck: str | None
+    verify: bool
 
 
 def compress(
@@ -67,6 +69,7 @@ def compress(
     code: str | None = None,
     lift: int = 5,
     bottleneck: str | None = None,
+    verify: bool = False,
 ) -> bytes:
     """Compress an array of any shape, layout and type but `object`. The array is not changed.
 
@@ -88,19 +91,26 @@ def compress(
         code: "ar3a", "ar4ja" or "ara" selects NN-LP-LDPC as published, at the fixed rate `bits`.
         lift: The lifting factor of `code`.
         bottleneck: Layer sizes such as "10-3-3-10", or "auto", select the bottleneck autoencoder.
+        verify: Decode the result, and check the promise against the array.
 
     Raises:
         ArgumentError: The options conflict, or `bits` leaves no room for the header.
         InputError: The array holds Python objects.
         LimitError: The array is past a limit of docs/limits.md.
+        VerifyError: With `verify`, the check failed.
     """
     target = Target.from_keywords(snr=snr, psnr=psnr, rmse=rmse, max_error=max_error, bits=bits, lossless=lossless)
     settings = make_settings(target, model, effort=effort, device=device, code=code, lift=lift, bottleneck=bottleneck)
-    return compress_with(array, settings, threads)
+    return compress_with(array, settings, threads, verify=verify)
 
 
 def compress_with(
-    array: ArrayLike, settings: Settings, threads: int | None = None, traits: ArrayTraits | None = None
+    array: ArrayLike,
+    settings: Settings,
+    threads: int | None = None,
+    traits: ArrayTraits | None = None,
+    *,
+    verify: bool = False,
 ) -> bytes:
     """`compress` for integrations, which need settings and traits that it does not offer."""
     masked = type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray)
@@ -122,7 +132,16 @@ def compress_with(
     pieces.reverse()  # So that each payload is dropped as soon as it is in a record.
     while pieces:
         writer.write(pieces.pop(), final=not pieces)
-    return b"".join(records)
+    blob = b"".join(records)
+    if verify:
+        _verify(parts, blob, workers)
+    return blob
+
+
+def _verify(originals: list[ArraySource], compressed: bytes | Path, workers: Workers) -> None:
+    from nnlpzip.comparison.verify import verify_arrays
+
+    verify_arrays(originals, compressed, workers)
 
 
 def decompress(blob: bytes | bytearray | memoryview, threads: int | None = None) -> np.ndarray:
@@ -181,7 +200,9 @@ def open(
     if unknown := options.keys() - Options.__optional_keys__:
         raise ArgumentError(f"unknown option: {', '.join(sorted(unknown))}")
     target = Target.from_keywords(**{key: options.pop(key) for key in get_args(Metric) if key in options})
-    return ArrayWriter(Path(path), Recipe(make_settings(target, **options), workers=workers), overwrite=mode == "w")
+    verify = partial(_verify, workers=workers) if options.pop("verify", False) else None
+    recipe = Recipe(make_settings(target, **options), workers=workers)
+    return ArrayWriter(Path(path), recipe, overwrite=mode == "w", verify=verify)
 
 
 def make_settings(target: Target, model: Model | None = None, **options: Any) -> Settings:

@@ -29,6 +29,7 @@ class ArrayTraits:
     pcm: bool = False  # Audio: integers may be coded lossily by default, and no value is a fill value.
     fill_values: tuple[float, ...] = ()  # Declared markers of missing data.
     exact: bool = False  # Coordinates and the like: exact whatever the target.
+    excerpt: bool = False  # A block of a longer array, such as a table's column, whose other values are unknown.
 
 
 def frame_shape(shape: tuple[int | None, ...], itemsize: int, kind: Kind) -> tuple[int, ...]:

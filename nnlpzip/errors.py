@@ -28,6 +28,10 @@ class LimitError(NnlpzipError, ValueError):
     """The data is past one of the documented limits."""
 
 
+class VerifyError(NnlpzipError):
+    """What was just written does not restore, or breaks its promise."""
+
+
 class MissingExtraError(NnlpzipError, ImportError):
     """A feature needs an optional dependency that is not installed."""
 

@@ -7,6 +7,10 @@ from nnlpzip.errors import CorruptError
 MAX_VARINT_BYTES = 10
 
 
+def varint_bytes(value: int) -> int:
+    return -(-value.bit_length() // 7) or 1
+
+
 class Writer(bytearray):
     """A growing byte string with a method for each kind of field."""
 

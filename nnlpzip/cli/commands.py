@@ -42,6 +42,9 @@ def compress(
         list[str] | None, option("--set", "NAME:TARGET", "Another target by name: 'temp*:max-error=0.01'. Repeatable.")
     ] = None,
     effort: Annotated[str, option("--effort", "LEVEL", "fast, default or best.")] = "default",
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Restore what was written, and check it against the input.")
+    ] = False,
     raw: Annotated[str | None, option("--raw", "TYPE", "Read headerless samples: f32, i16, i24, c64, f64be...")] = None,
     channels: Annotated[int | None, option("--channels", "N", "With --raw: interleaved channels.")] = None,
     shape: Annotated[str | None, option("--shape", "A,B,...", "With --raw: a grid, slowest axis first.")] = None,
@@ -75,7 +78,7 @@ def compress(
     settings = make_settings(target, model, effort=effort, device=device, code=code, lift=lift, bottleneck=bottleneck)
     recipe = Recipe(settings, tuple(map(parse_override, overrides or ())))
     layout = None if raw is None else RawLayout(raw, channels, None if shape is None else parse_shape(shape))
-    job = Compression(Console(quiet=quiet), output, stdout, force, threads, recipe, layout)
+    job = Compression(Console(quiet=quiet), output, stdout, force, threads, recipe, layout, verify)
     raise typer.Exit(job.run_tree(files or []) if recursive else job.run(files or ["-"]))
 
 

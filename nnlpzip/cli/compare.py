@@ -30,12 +30,15 @@ def compare(
 ) -> None:
     """Measure the errors of a compressed file against its original.
 
-    Gives the ratio, SNR, PSNR, largest error and bias of each array and channel.
+    Gives the ratio, SNR, PSNR, largest error and bias of each array and channel. Run it before deleting: it exits
+    with 1, and says why, if an original is not what was compressed, is not in the archive, or breaks a promise.
     """
     console = Console()
     with console.attempting(str(compressed)):
         report = _measure(original, compressed, plot, force, threads)
-        print(json.dumps(report) if as_json else "\n".join(_lines(report)))
+        print(json.dumps(report) if as_json else "\n".join(_lines(report)), flush=True)
+        for problem in report["problems"]:
+            console.fail(problem["path"], problem["reason"])
     raise typer.Exit(console.failed)
 
 

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import stat
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 from nnlpzip.cli import signals
 from nnlpzip.cli.plumbing import (
@@ -20,7 +22,7 @@ from nnlpzip.cli.plumbing import (
     status_of,
 )
 from nnlpzip.cli.report import describe
-from nnlpzip.container.bodies import MemberEnd
+from nnlpzip.container.bodies import MemberEnd, MemberStart
 from nnlpzip.container.encode import Recipe
 from nnlpzip.container.items import parse_items
 from nnlpzip.container.records import read_records
@@ -34,11 +36,14 @@ from nnlpzip.formats.base import RawLayout
 from nnlpzip.output import OutputFile
 from nnlpzip.streams import Sink, Source
 
+OriginalOf = Callable[[MemberStart], Path]
+
 
 @dataclass
 class Compression(Command):
     recipe: Recipe
     raw: RawLayout | None
+    verify: bool = False
 
     def run(self, names: list[str]) -> int:
         if self.output is not None and len(names) > 1:
@@ -72,6 +77,8 @@ class Compression(Command):
         if name != STDIO and os.path.isdir(name):
             raise ArgumentError("it is a folder; use -r")
         with open_source(name) as source, contextlib.ExitStack() as stack:
+            if self.verify:
+                source.as_path()  # The input is needed again.
             status, is_pipe = input_status(name), source.size is None
             if is_pipe:
                 stack.enter_context(signals.stopping_with(source.stop))
@@ -80,13 +87,37 @@ class Compression(Command):
             self.console.begin(source.name, source.size)
             recipe = replace(self.recipe, workers=choose_workers(self.threads, pipe=is_pipe))
             if self.streams_output(name):
-                with self.output_stream(status) as stream:
-                    summary = compress_source(source, Sink(stream), recipe, self.console, self.raw)
+                with self.output_stream(status) as stream, self._verified_stream(stream, _only(source)) as sink:
+                    summary = compress_source(source, sink, recipe, self.console, self.raw)
             else:
                 path = resolve_output(self.output or compressed_path(Path(name)), [status] if status else [])
                 with blaming_full_disk_on(path):
                     summary = self._compress_to_file(source, path, recipe, status)
-        self.console.note(source.name, describe([summary], summary.n_bytes))
+        self._report(source.name, describe([summary], summary.n_bytes))
+
+    def _report(self, name: str, description: str) -> None:
+        self.console.note(name, f"{description}, verified" if self.verify else description)
+
+    def _verify_file(self, output: OutputFile, original_of: OriginalOf) -> None:
+        if self.verify:
+            output.stream.flush()
+            self._verify_path(output.working_path, original_of)
+
+    def _verify_path(self, path: Path, original_of: OriginalOf) -> None:
+        from nnlpzip.comparison.verify import verify_files
+
+        verify_files(original_of, path, choose_workers(self.threads, pipe=False, decoding=True))
+
+    @contextlib.contextmanager
+    def _verified_stream(self, stream: BinaryIO, original_of: OriginalOf) -> Iterator[Sink]:
+        """With --verify, nothing goes out before it is checked."""
+        if not self.verify:
+            yield Sink(stream)
+            return
+        with Sink(stream).as_path() as path:
+            with path.open("wb") as held:
+                yield Sink(held)
+            self._verify_path(path, original_of)
 
     def _compress_to_file(
         self, source: Source, path: Path, recipe: Recipe, like: os.stat_result | None
@@ -102,6 +133,7 @@ class Compression(Command):
                 kept = output.keep_unfinished()
                 self.console.fail(os.fspath(path), f"is not replaced by an interrupted recording; that is in {kept}")
                 return summary
+            self._verify_file(output, _only(source))
             output.commit(*((like.st_mode & 0o777, like.st_mtime_ns) if like else ()))
         return summary
 
@@ -112,9 +144,14 @@ class Compression(Command):
         entries = list(walk(roots, self.console))
         if not entries:
             return
+        paths = {entry.name: entry.path for entry in entries}
+
+        def original_of(start: MemberStart) -> Path:
+            return paths[start.path]
+
         if self.streams_output(""):
-            with self.output_stream() as stream:
-                report = self._write_archive(_without(entries, status_of(stream)), Sink(stream))
+            with self.output_stream() as stream, self._verified_stream(stream, original_of) as sink:
+                report = self._write_archive(_without(entries, status_of(stream)), sink)
         else:
             assert self.output is not None
             path = resolve_output(self.output, [root.stat() for root in roots if root.is_file()])
@@ -126,9 +163,10 @@ class Compression(Command):
                 report = self._write_archive(entries, Sink(output.stream))
                 if self.console.failed and path.exists():
                     kept = output.keep_unfinished()
-                    raise ArgumentError(f"it was not replaced, since files are missing from the new archive, {kept}")
+                    raise ArgumentError(f"it was not replaced, since the new archive, {kept}, has those faults")
+                self._verify_file(output, original_of)
                 output.commit()
-        self.console.note(os.fspath(self.output or "stdout"), report)
+        self._report(os.fspath(self.output or "stdout"), report)
 
     def _write_archive(self, entries: list[TreeEntry], sink: Sink) -> str:
         packer = ArchivePacker(sink, self.recipe.settings.model)
@@ -140,14 +178,17 @@ class Compression(Command):
 
     def _compress_beside(self, roots: list[Path]) -> None:
         def report(path: Path, summary: MemberSummary) -> None:
-            self.console.note(os.fspath(path), describe([summary], summary.n_bytes))
+            self._report(os.fspath(path), describe([summary], summary.n_bytes))
+
+        def check(path: Path, output: OutputFile) -> None:
+            self._verify_file(output, lambda start: path)
 
         files = [entry for entry in walk(roots, self.console) if stat.S_ISREG(entry.status.st_mode)]
         files = [entry for entry in files if entry.path.suffix != SUFFIX]
         waiting = [entry for entry in files if self.force or not self._has_output(entry)]
         if len(waiting) < len(files):
             self.console.say(f"skipped {len(files) - len(waiting):,} with an {SUFFIX} file already")
-        packer = BesidePacker(self.recipe.settings.model, self.console, report, replace=self.force)
+        packer = BesidePacker(self.recipe.settings.model, self.console, check, report, replace=self.force)
         try:
             self._pack(waiting, packer)
         finally:
@@ -173,6 +214,10 @@ class Compression(Command):
             if not untouched and not (original and is_original(entry.path, original)):
                 raise ArgumentError(f"it was made from other contents than {entry.path.name} has now; -f replaces it")
         return True
+
+
+def _only(source: Source) -> OriginalOf:
+    return lambda start: source.as_path()
 
 
 def _without(entries: list[TreeEntry], output: os.stat_result | None) -> list[TreeEntry]:

@@ -8,13 +8,13 @@ from typing import Any
 
 from nnlpzip.cli.console import Console, format_size, printable
 from nnlpzip.cli.plumbing import display_name, ending_on_closed_pipe, open_source
-from nnlpzip.cli.report import describe, format_accuracy, format_ratio
+from nnlpzip.cli.report import EXACT, LOSSY, describe, fidelity, format_accuracy, format_ratio
 from nnlpzip.codecs import dispatch
 from nnlpzip.container.accuracy import Accuracy
-from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, Node
-from nnlpzip.container.items import Naming, StoredFrame, parse_items
+from nnlpzip.container.bodies import Ending, MemberStart, Node
+from nnlpzip.container.items import Naming, StoredFrame, read_summaries
 from nnlpzip.container.parts import region_shape
-from nnlpzip.container.records import VERSION, read_records
+from nnlpzip.container.records import VERSION
 from nnlpzip.container.summary import ArraySummary, MemberSummary, worst
 from nnlpzip.formats.base import Format
 from nnlpzip.streams import Source
@@ -26,28 +26,12 @@ def show_files(names: list[str], console: Console, *, as_json: bool) -> int:
     with ending_on_closed_pipe():
         for name in names:
             with console.attempting(display_name(name)), open_source(name) as source:
-                members = read_summaries(source)
+                members = read_summaries(source, _plan)
                 if as_json:
                     print(json.dumps(_file_facts(source, members)))
                 else:
                     print("\n".join(map(printable, _lines(source, members))))
     return int(console.failed)
-
-
-def read_summaries(source: Source) -> list[MemberSummary]:
-    members: list[MemberSummary] = []
-    for item in parse_items(read_records(source, skim=True), source):
-        content = item.content
-        if isinstance(content, MemberStart):
-            members.append(MemberSummary(content, version=item.version))
-        elif isinstance(content, MemberEnd):
-            members[-1].end = content
-        elif isinstance(content, StoredFrame):
-            array = members[-1].add_frame(content.place, content.accuracy, item.n_bytes)
-            array.plans = array.plans or Counter()
-            array.plans[_plan(content)] += 1
-        members[-1].n_bytes += item.n_bytes
-    return [member for member in members if member.ending != Ending.ABANDONED]
 
 
 def _plan(frame: StoredFrame) -> str:
@@ -76,7 +60,8 @@ def _lines(source: Source, members: list[MemberSummary]) -> Iterator[str]:
         if len(members) > 1:
             ratio = format_ratio(member.n_original_bytes, member.n_bytes)
             kind += f", {format_size(member.n_original_bytes)}, ratio {ratio}"
-            kind += f", {_quality(member.accuracy)}" * (start.format != Format.STORED)
+            if start.format != Format.STORED:
+                kind += f", {format_accuracy(member.accuracy) if member.accuracy else fidelity([member])}"
         yield f"  {start.path or 'format'}: {kind}"
         for array in member.arrays:
             yield f"    {_array_line(array)}"
@@ -111,12 +96,17 @@ def _size_facts(n_original_bytes: int, n_bytes: int, accuracy: Accuracy | None) 
     }
 
 
+def _fidelity_facts(members: list[MemberSummary]) -> dict[str, bool]:
+    return {"exact": fidelity(members) == EXACT, "exact_samples": fidelity(members) != LOSSY}
+
+
 def _file_facts(source: Source, members: list[MemberSummary]) -> dict[str, Any]:
     n_original_bytes = sum(member.n_original_bytes for member in members)
     return {
         "file": source.name,
         "format_version": max((member.version for member in members), default=VERSION),
         **_size_facts(n_original_bytes, source.position, worst([member.accuracy for member in members])),
+        **_fidelity_facts(members),
         "interrupted": any(member.ending == Ending.INTERRUPTED for member in members),
         "members": [_member_facts(member) for member in members],
     }
@@ -125,6 +115,7 @@ def _file_facts(source: Source, members: list[MemberSummary]) -> dict[str, Any]:
 def _member_facts(member: MemberSummary) -> dict[str, Any]:
     start, original = member.start, member.end and member.end.original
     facts = {"format": _format_name(start), **_size_facts(member.n_original_bytes, member.n_bytes, member.accuracy)}
+    facts |= _fidelity_facts([member])
     if start.path:
         facts = {"path": start.path, **facts, "mode": start.mode, "mtime_ns": start.mtime_ns}
     if start.node == Node.LINK:
@@ -133,6 +124,7 @@ def _member_facts(member: MemberSummary) -> dict[str, Any]:
 
 
 def _array_facts(array: ArraySummary) -> dict[str, Any]:
+    terms = array.accuracy.terms if array.accuracy else None
     return {
         "name": array.spec.name,
         "dtype": str(array.spec.dtype),
@@ -140,6 +132,7 @@ def _array_facts(array: ArraySummary) -> dict[str, Any]:
         "fortran_order": array.spec.fortran,
         "sample_rate": array.spec.sample_rate or None,
         **_size_facts(array.n_sample_bytes, array.n_bytes, array.accuracy),
+        "target": str(terms.target) if terms else None,
         "frames": array.n_frames,
         "plans": array.plans,
     }

@@ -6,6 +6,26 @@ from nnlpzip.container.bodies import Ending, Node
 from nnlpzip.container.summary import MemberSummary, worst
 from nnlpzip.formats.base import Format
 
+LOSSY, EXACT_SAMPLES, EXACT = "lossy", "exact samples", "exact"
+# Format 1 does not record whether a member restores byte for byte. These always do.
+_VERBATIM_FORMATS = (
+    Format.NPY,
+    Format.MASKED,
+    Format.STORED,
+    Format.RAW,
+    Format.SAFETENSORS,
+    Format.NETCDF,
+    Format.CSV,
+)
+
+
+def fidelity(summaries: list[MemberSummary]) -> str:
+    """Exact means the same bytes."""
+    if any(summary.accuracy for summary in summaries):
+        return LOSSY
+    is_exact = all(summary.is_verbatim or summary.start.format in _VERBATIM_FORMATS for summary in summaries)
+    return EXACT if is_exact else EXACT_SAMPLES
+
 
 def describe(summaries: list[MemberSummary], n_bytes: int, *, restoring: bool = False) -> str:
     files = [summary for summary in summaries if summary.start.node == Node.FILE]
@@ -13,7 +33,7 @@ def describe(summaries: list[MemberSummary], n_bytes: int, *, restoring: bool = 
     n_original_bytes = sum(summary.n_original_bytes for summary in files)
     sizes = [format_size(n_original_bytes), format_size(n_bytes)][:: -1 if restoring else 1]
     words = [
-        "lossy" if accuracy else "exact",
+        fidelity(files),
         f"{' -> '.join(sizes)}",
         f"ratio {format_ratio(n_original_bytes, n_bytes)}",
     ]

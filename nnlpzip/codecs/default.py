@@ -28,8 +28,12 @@ FINE_RMS = 2e-5  # Of the deviation. Below it, a sample cannot show whether valu
 
 def encode(frame: Frame) -> EncodedFrame:
     values, settings = frame.values, frame.settings
-    if not is_numeric(values.dtype) or not values.size or stored.is_constant(values):
+    if not is_numeric(values.dtype) or not values.size:
         return EncodedFrame(stored.encode(values, settings.effort), Quality())
+    if stored.is_constant(values):
+        # Beside other frames, its value counts towards the SNR that is reported.
+        signal = normalise(frame).quality_of(Moments()).signal if frame.findings else Moments()
+        return EncodedFrame(stored.encode(values, settings.effort), Quality(signal))
     samples = normalise(frame)
     lossy = (
         None if wants_exact(frame) else _repeatable(frame, samples) if settings.repeatable else _lossy(frame, samples)

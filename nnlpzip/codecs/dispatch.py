@@ -24,7 +24,6 @@ __all__ = [
     "decode_frame",
     "describe_frame",
     "encode_frame",
-    "needs_survey",
     "survey",
 ]
 
@@ -63,19 +62,13 @@ def check_settings(settings: Settings) -> None:
 
 
 def survey(values: np.ndarray, traits: ArrayTraits) -> Moments:
-    """The statistics of one frame. Their sum over an array is `Frame.whole`."""
+    """The statistics of the ordinary values of an array that is one frame."""
     if not is_numeric(values.dtype) or not values.size:
         return Moments()
     with np.errstate(all="ignore"):
         samples = _module("samples").normalise(Frame(values, Kind.GRID, traits=traits))
     signal: Moments = samples.quality_of(Moments()).signal
-    return signal if signal.low < signal.high else Moments()  # A constant frame may well be all fill.
-
-
-def needs_survey(frame: Frame) -> bool:
-    """Whether `Frame.whole` matters to an array of several frames like this one."""
-    metric = frame.settings.target.metric
-    return not frame.must_be_exact and (metric == "psnr" or (metric == "snr" and frame.kind != Kind.STREAM))
+    return signal
 
 
 def encode_frame(frame: Frame) -> EncodedFrame:

@@ -57,6 +57,15 @@ class Quality:
 
 
 @dataclass(frozen=True)
+class Findings:
+    """What a survey of the whole array tells one of its frames."""
+
+    ordinary: np.ndarray  # The lows and the highs of the ordinary values: for each channel of a stream, or for all.
+    whole: Moments | None  # The scale for `snr` and `psnr`. None leaves the frame to its own.
+    exact_columns: np.ndarray | None  # With no target named. Empty if the array is no table; None if not judged.
+
+
+@dataclass(frozen=True)
 class Frame:
     """One tile of an array, and what is asked of it."""
 
@@ -65,7 +74,7 @@ class Frame:
     settings: Settings = field(default_factory=Settings)
     traits: ArrayTraits = field(default_factory=ArrayTraits)
     start: int = 0  # The index of its first row in the array, which aligns the stretches of a stream.
-    whole: Moments | None = None  # Of the whole array (on a pipe, so far); None if this frame is all there is.
+    findings: Findings | None = None  # None if this frame is all there is.
     budget_bytes: int | None = None  # For `bits`: the most that the payload may take.
     nested: bool = False  # It goes inside another frame.
 

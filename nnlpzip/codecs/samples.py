@@ -6,13 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from nnlpzip.arrays import Kind
+from nnlpzip.arrays import ArrayTraits, Kind
 from nnlpzip.codecs import domain as domains
 from nnlpzip.codecs.domain import Domain, real_shape
-from nnlpzip.codecs.frame import Frame, Moments, Quality
+from nnlpzip.codecs.frame import Findings, Frame, Moments, Quality
 from nnlpzip.codecs.settling import settled
-from nnlpzip.codecs.specials import detect
 from nnlpzip.codecs.specials.cells import SpecialCells
+from nnlpzip.codecs.specials.columns import ColumnWatch, has_columns
+from nnlpzip.codecs.specials.ordinary import Judge
+from nnlpzip.codecs.specials.tally import Tally
+from nnlpzip.codecs.specials.zeros import zero_runs
 from nnlpzip.codecs.statistics import moments_of
 from nnlpzip.errors import CorruptError
 from nnlpzip.wire import Reader, Writer
@@ -20,7 +23,6 @@ from nnlpzip.wire import Reader, Writer
 __all__ = ["Restorer", "Samples", "normalise", "real_shape"]
 
 PLANAR, HAS_SPECIALS = 1, 2
-MIN_LABEL_ROWS, MAX_TABLE_COLUMNS = 33, 64  # Any short column has few values; in a wide array that means nothing.
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,13 @@ class Samples:
         errors = moments_of(self.working - self.restorer.domain.to_working(parts))
         return replace(self.quality_of(errors), exact=parts.tobytes() == self.parts.tobytes())
 
+    def false_fills(self, decoded: np.ndarray, traits: ArrayTraits) -> np.ndarray | None:
+        """The ordinary cells that have become declared fill values, or None if there are none."""
+        cells = declared_cells(domains.parts_of(decoded, self.restorer.planar), traits.fill_values)
+        if cells is not None and self.restorer.valid is not None:
+            cells &= self.restorer.valid
+        return cells if cells is not None and cells.any() else None
+
     def quality_of(self, errors: Moments) -> Quality:
         """From the moments of `errors`."""
         domain, signal = self.restorer.domain, self.moments + self.spared
@@ -130,29 +139,55 @@ class Samples:
         return Samples(replace(self.restorer, specials=specials), self.parts, working, moments_of(working), spared)
 
 
+def lines_of(values: np.ndarray, planar: bool, traits: ArrayTraits) -> np.ndarray:
+    """(line, cell), as floats, with NaN for declared fill values. A line is a channel if `planar`, or else all."""
+    return _as_lines(domains.parts_of(values, planar), planar, traits)
+
+
+def _as_lines(parts: np.ndarray, planar: bool, traits: ArrayTraits) -> np.ndarray:
+    # A read-only array would be a new type to numba.
+    real: np.ndarray = parts.astype(domains.natural_real(parts.dtype), copy=not parts.flags.writeable)
+    mask = declared_cells(parts, traits.fill_values)
+    if mask is not None:
+        real = np.where(mask, np.nan, real)
+    return real.reshape(len(real) if planar else 1, -1)
+
+
+def _ordinary(lines: np.ndarray, frame: Frame) -> Tally:
+    """By the survey of the array, or else by this frame alone."""
+    judge = Judge.of(lines, fills=not frame.traits.pcm and not frame.findings)
+    finite = judge.finite(len(lines))
+    if frame.findings:
+        floors, ceilings = frame.findings.ordinary
+        return judge.narrowed(finite, floors, ceilings, True)
+    return judge.surely_ordinary(finite) if frame.traits.excerpt else judge.ordinary(finite)
+
+
+def findings_of(frame: Frame) -> Findings:
+    """For coding some rows of a frame as the whole frame would be."""
+    ordinary = _ordinary(lines_of(frame.values, frame.kind == Kind.STREAM, frame.traits), frame)
+    return Findings(ordinary.ends, ordinary.moments, None)
+
+
 def normalise(frame: Frame) -> Samples:
     """Take out NaN, infinities, fill values and lone extremes."""
     values, planar = frame.values, frame.kind == Kind.STREAM
     parts = domains.parts_of(values, planar)
-    # A read-only array would be a new type to numba.
-    real: np.ndarray = parts.astype(domains.natural_real(parts.dtype), copy=not parts.flags.writeable)
-    mask = _declared(parts, frame.traits.fill_values)
-    if mask is not None:
-        real = np.where(mask, np.nan, real)
-    rows = real.reshape(len(real) if planar else 1, -1)
-    ranges = detect.ordinary_ranges(rows, not frame.traits.pcm)
-    counts, means, deviations, lows, highs = ranges.tolist()
+    rows = _as_lines(parts, planar, frame.traits)
+    real = rows.reshape(parts.shape)
+    kept = _ordinary(rows, frame)
+    counts, means, deviations, lows, highs = kept.table[:5].tolist()
     specials, count = None, int(sum(counts))
     if count < real.size:
-        floors, ceilings = ranges[-2:, :, None].astype(rows.dtype)
+        floors, ceilings = kept.ends[..., None].astype(rows.dtype)
         ordinary = (rows >= floors) & (rows <= ceilings)
         mask = ~ordinary.reshape(real.shape)
         specials = SpecialCells(mask, parts[mask], frame.nested)
 
     ends = np.array([min(lows), max(highs)] if count else [0, 0])
     if count and parts.dtype.kind in "iu" and abs(ends).max() > domains.SAFE_INTEGER:
-        kept = parts if specials is None else parts[~specials.mask]
-        ends = np.array([kept.min(), kept.max()])
+        integers = parts if specials is None else parts[~specials.mask]
+        ends = np.array([integers.min(), integers.max()])
     domain = Domain(*ends.astype(parts.dtype))
     rescaled = domain.exponent or domain.from_low
     working = domain.to_working(parts if domain.from_low else real)
@@ -165,7 +200,7 @@ def normalise(frame: Frame) -> Samples:
     return Samples(Restorer(values.shape, values.dtype, planar, domain, specials), parts, working, moments)
 
 
-def _declared(parts: np.ndarray, fill_values: tuple[float, ...]) -> np.ndarray | None:
+def declared_cells(parts: np.ndarray, fill_values: tuple[float, ...]) -> np.ndarray | None:
     mask = None
     for fill in representable(fill_values, parts.dtype):
         mask = parts == fill if mask is None else mask | (parts == fill)
@@ -182,18 +217,29 @@ def representable(fill_values: tuple[float, ...], part: np.dtype) -> list[np.gen
 
 def protect(samples: Samples, frame: Frame) -> Samples:
     """With no target named: also keep timestamps, labels and long runs of zeros exact."""
-    working, shape = samples.working, frame.values.shape
-    if samples.restorer.planar:
-        found = detect.labels_and_clocks(working, len(working), interleaved=False)[:, None]
-    elif len(shape) == 2 and (shape[0] >= MIN_LABEL_ROWS or shape[1] <= MAX_TABLE_COLUMNS):
-        found = detect.labels_and_clocks(working, working.size // shape[0], interleaved=True)
-        if frame.kind == Kind.GRID and found.mean() > 0.25:  # A field with a gradient, not a table.
-            found = detect.labels_and_clocks(working, 1, interleaved=False)
-    else:
-        found = detect.labels_and_clocks(working, 1, interleaved=False)
-    cells = detect.zero_runs(working)
+    working = samples.working
+    cells = zero_runs(working)
+    found = _exact_columns(samples, frame)
     if found.any():
-        lines = working.shape if samples.restorer.planar else (working.size // found.size, found.size)
-        columns = np.broadcast_to(found, lines).reshape(working.shape)
-        cells = columns.copy() if cells is None else cells | columns
+        spread = np.repeat if samples.restorer.planar else np.tile
+        columns = spread(found, working.size // found.size).reshape(working.shape)
+        cells = columns if cells is None else cells | columns
     return samples if cells is None else samples.sparing(cells)
+
+
+def _exact_columns(samples: Samples, frame: Frame) -> np.ndarray:
+    """For each column, or one for all the cells."""
+    working, planar = samples.working, samples.restorer.planar
+    if not planar:
+        # An array of labels, or one that only rises, is so in each frame too.
+        watch = ColumnWatch(1, working.dtype.type)
+        watch.add(working, slice(None), planar=True)
+        if watch.found.any():
+            return watch.found
+    if frame.findings and frame.findings.exact_columns is not None:
+        return frame.findings.exact_columns
+    if not has_columns(frame.values.shape, frame.kind):
+        return np.zeros(0, bool)
+    watch = ColumnWatch(len(working) if planar else working.size // len(frame.values), working.dtype.type)
+    watch.add(working, slice(None), planar=planar)
+    return watch.verdict(frame.kind)

@@ -46,6 +46,20 @@ def summarise(values: np.ndarray, edges: np.ndarray) -> Summary:
     return Summary(*results)
 
 
+def merged(first: Summary, second: Summary) -> Summary:
+    """Of each run of the first together with the same run of the second."""
+    counts = first.counts + second.counts
+    mine = first.counts / np.maximum(counts, 1)
+    theirs = second.counts / np.maximum(counts, 1)
+    half_step = second.means / 2 - first.means / 2  # The whole could overflow.
+    within = np.hypot(first.deviations * np.sqrt(mine), second.deviations * np.sqrt(theirs))
+    deviations = np.hypot(within, half_step * (2 * np.sqrt(mine * theirs)))
+    lows = np.minimum(first.lows, second.lows)
+    highs = np.maximum(first.highs, second.highs)
+    means = np.where(lows == highs, lows, first.means * mine + second.means * theirs)
+    return Summary(counts, means, np.where(lows < highs, deviations, 0), lows, highs)
+
+
 def even_edges(size: int, n_runs: int) -> np.ndarray:
     return np.arange(0, size + 1, size // n_runs)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnlpzip.codecs.frame import Moments, Quality
-from nnlpzip.comparison.pairs import ArrayPair
+from nnlpzip.comparison.arrays import ArrayPair, Block
 
 
 @dataclass(frozen=True)
@@ -16,12 +16,12 @@ class Errors:
     bias: float = 0.0  # The mean of decoded less original.
 
     @classmethod
-    def between(cls, original: np.ndarray, decoded: np.ndarray) -> "Errors":
+    def of(cls, original: np.ndarray, errors: np.ndarray) -> "Errors":
         """NaN in `original` marks what is left out."""
         is_kept = ~np.isnan(original)
         if not is_kept.any():
             return cls()
-        values, errors = original[is_kept], decoded[is_kept] - original[is_kept]
+        values, errors = original[is_kept], errors[is_kept]
         largest = float(np.abs(errors).max())
         size, error_size = float(np.abs(values).max()) or 1.0, largest or 1.0  # Keep the squares from overflowing.
         scaled, errors = values / size, errors / error_size
@@ -51,24 +51,27 @@ class ArrayErrors:
     name: str
     dtype: np.dtype
     shape: tuple[int, ...]
+    is_stream: bool
     channels: dict[tuple[int, int], Errors] = field(default_factory=dict)  # By channel, then real or imaginary.
     n_specials_changed: int = 0
     is_exact: bool = True
 
     @classmethod
-    def of(cls, pair: ArrayPair, is_stream: bool) -> "ArrayErrors":
-        result = cls(pair.original.spec.name, pair.original.spec.dtype, pair.shape)
-        for block in pair.blocks():
-            result.n_specials_changed += block.n_specials_changed
-            result.is_exact &= block.is_exact
-            has_channels = is_stream and len(pair.shape) == 2
-            first, n_channels = (block.region[1].start, block.original.shape[1]) if has_channels else (0, 1)
-            n_parts = block.original.shape[-1]
-            original, decoded = (each.reshape(-1, n_channels, n_parts) for each in (block.original, block.decoded))
-            for channel, part in np.ndindex(n_channels, n_parts):
-                errors = Errors.between(original[:, channel, part], decoded[:, channel, part])
-                result.channels[first + channel, part] = result.channels.get((first + channel, part), Errors()) + errors
-        return result
+    def for_pair(cls, pair: ArrayPair) -> "ArrayErrors":
+        is_stream = len(pair.shape) == 1 or (len(pair.shape) == 2 and pair.layout.planar)
+        return cls(pair.original.spec.name, pair.original.spec.dtype, pair.shape, is_stream)
+
+    def add(self, block: Block) -> None:
+        self.n_specials_changed += block.n_specials_changed
+        self.is_exact &= block.is_exact
+        channels = block.region[1] if self.is_stream and len(self.shape) == 2 else slice(0, 1)
+        shape = (-1, channels.stop - channels.start, block.original.shape[-1])
+        original = block.original.reshape(shape)
+        errors = block.errors.reshape(shape)
+        for channel, part in np.ndindex(*shape[1:]):
+            key = channels.start + channel, part
+            added = Errors.of(original[:, channel, part], errors[:, channel, part])
+            self.channels[key] = self.channels.get(key, Errors()) + added
 
     def extend(self, later: "ArrayErrors") -> None:
         """Take in the next block of a table's column."""

@@ -1,23 +1,26 @@
-"""Restores each file of a compressed stream, and pairs its arrays with those of the original."""
+"""Restores each file of a compressed stream, and pairs it and its arrays with the original."""
 
+import contextlib
 import filecmp
 import itertools
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
-
-import numpy as np
+from functools import cache, cached_property, partial
+from pathlib import Path
 
 from nnlpzip import formats
-from nnlpzip.arrays import ArrayTraits, Kind, is_bfloat16
-from nnlpzip.codecs.dispatch import classify, survey
-from nnlpzip.container.bodies import Node
-from nnlpzip.container.catalog import final_length
+from nnlpzip.arrays import ArrayTraits
+from nnlpzip.comparison.arrays import ArrayPair
+from nnlpzip.container.accuracy import Accuracy
+from nnlpzip.container.bodies import MemberStart, Node
+from nnlpzip.container.catalog import Catalog, final_length
 from nnlpzip.container.decode import Abandoned, read_members
-from nnlpzip.container.parts import ArraySource, Region
-from nnlpzip.container.summary import MemberSummary
+from nnlpzip.container.parts import ArraySource, storage_bytes
+from nnlpzip.container.summary import MemberSummary, worst
 from nnlpzip.errors import InputError
+from nnlpzip.files.destinations import is_original
 from nnlpzip.files.unpack import restore_member
 from nnlpzip.formats.base import Format, Intake
 from nnlpzip.formats.plain import array_at, blocks
@@ -25,56 +28,7 @@ from nnlpzip.parallel import Workers
 from nnlpzip.settings import Target
 from nnlpzip.streams import Sink, Source
 
-_BLOCK_VALUES = 1 << 20
-
-
-@dataclass(frozen=True)
-class Block:
-    """The same region of both arrays as float64, in the user's units, with a last axis for real and imaginary parts.
-
-    Where the original is no ordinary value (NaN, an infinity, a fill value, a lone extreme), both are NaN.
-    """
-
-    region: Region
-    original: np.ndarray
-    decoded: np.ndarray
-    n_specials_changed: int
-    is_exact: bool
-
-
-@dataclass(frozen=True)
-class ArrayPair:
-    original: ArraySource
-    decoded: ArraySource
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(size or 0 for size in self.decoded.spec.shape)
-
-    def is_stream(self) -> bool:
-        if len(self.shape) != 2 or 0 in self.shape or not _is_numeric(self.original.spec.dtype):
-            return len(self.shape) == 1
-        kind = self.original.traits.kind
-        if kind is None:
-            kind = classify(self.shape, self.original.read(next(blocks(self.decoded.spec, _BLOCK_VALUES))))
-        return kind == Kind.STREAM
-
-    def blocks(self) -> Iterator[Block]:
-        for region in blocks(self.decoded.spec, _BLOCK_VALUES):
-            original, decoded = self.original.read(region), self.decoded.read(region)
-            if original.shape != decoded.shape:
-                raise InputError("the original is shorter than what was compressed")
-            is_exact = self.original.unit == self.decoded.unit and original.tobytes() == decoded.tobytes()
-            if not _is_numeric(original.dtype):
-                nothing = np.full((*original.shape, 1), np.nan)
-                yield Block(region, nothing, nothing, int(not is_exact), is_exact)
-                continue
-            before, after = _parts(original), _parts(decoded)
-            is_special = ~_is_ordinary(before, self.original.traits)
-            before, after = before * self.original.unit, after * self.decoded.unit
-            n_changed = np.sum(is_special & (before != after) & ~(np.isnan(before) & np.isnan(after)))
-            before[is_special] = after[is_special] = np.nan
-            yield Block(region, before, after, int(n_changed), is_exact)
+NOT_THE_ORIGINAL = "it is not the file that was compressed: its size or checksum differs"
 
 
 @dataclass(frozen=True)
@@ -84,23 +38,50 @@ class FilePair:
     original: Path
     restored: Path
     summary: MemberSummary
+    coded_name_of: Callable[[str], str]  # Equal variables are coded once, under one of their names.
 
+    @cached_property
     def is_identical(self) -> bool:
+        filecmp.clear_cache()
         return filecmp.cmp(self.original, self.restored, shallow=False)
 
+    def faults(self) -> Iterator[str]:
+        """Of the file as a whole. Its arrays have their own."""
+        recorded = self.summary.end.original if self.summary.end else None
+        if recorded and not is_original(self.original, recorded):
+            yield NOT_THE_ORIGINAL
+        elif self.summary.is_verbatim and not self.is_identical:
+            yield "it is recorded as exact, but restores to other bytes"
+
     def arrays(self) -> Iterator[ArrayPair]:
+        recorded_for = self._records()
         with Source.open(self.original) as first, Source.open(self.restored) as second:
-            try:
-                for original, decoded in itertools.zip_longest(self._arrays(first), self._arrays(second)):
-                    yield _paired(original, decoded)
-            except InputError as error:
-                raise InputError(f"{self.original}: {error}") from None
+            for original, decoded in itertools.zip_longest(self._arrays(first), self._arrays(second)):
+                if not original or not decoded or not _are_alike(original, decoded):
+                    raise InputError("it does not hold the same arrays as the compressed file")
+                with _rereadable(original, decoded.spec.shape) as held:
+                    yield ArrayPair(held, decoded, recorded_for(original.spec.name))
+
+    def _records(self) -> Callable[[str], Accuracy | None]:
+        """What the compressed file says of the next array of a name."""
+        by_name: dict[str, deque[Accuracy | None]] = defaultdict(deque)
+        for array in self.summary.arrays:
+            by_name[array.spec.name].append(array.accuracy)
+        if self.summary.start.format == Format.CSV:  # A block of a column may have been coded as text.
+            columns = {name: worst(list(records)) for name, records in by_name.items()}
+            return columns.get
+
+        def take(name: str) -> Accuracy | None:
+            records = by_name.get(name) or by_name.get(self.coded_name_of(name)) or deque([None])
+            return records.popleft() if len(records) > 1 else records[0]
+
+        return take
 
     def _arrays(self, source: Source) -> Iterator[ArraySource]:
         file_format = self.summary.start.format
         if file_format == Format.RAW:
-            spec = replace(self.summary.arrays[0].spec, shape=self.summary.arrays[0].shape)
-            yield array_at(source, spec, ArrayTraits())
+            array = self.summary.arrays[0]
+            yield array_at(source, replace(array.spec, shape=array.shape), ArrayTraits())
         elif file_format == Format.CSV:
             from nnlpzip.formats.csv import numeric_columns
 
@@ -111,51 +92,50 @@ class FilePair:
             yield from (part for part in parts if isinstance(part, ArraySource))
 
 
-def file_pairs(original: Path, compressed: Path, workers: Workers) -> Iterator[FilePair]:
-    """`original` is a file, or for an archive the folder that was archived."""
+def file_pairs(
+    original_of: Callable[[MemberStart], Path | None], compressed: Path, workers: Workers
+) -> Iterator[FilePair]:
+    """`original_of` sees every member. Files for which it gives None are passed over."""
+    coded_names = cache(partial(_coded_names, compressed))
     with Source.open(compressed) as source, tempfile.TemporaryDirectory() as folder:
         restored = Path(folder) / "restored"
         n_rows = final_length(source)
         for member in read_members(source, workers):
-            if member.start.node != Node.FILE:
+            if (original := original_of(member.start)) is None or member.start.node != Node.FILE:
                 continue
             try:
                 with restored.open("wb") as stream:
                     summary = restore_member(member, Sink(stream, restored), n_rows=n_rows)
             except Abandoned:
                 continue
-            filecmp.clear_cache()
-            yield FilePair(_original_of(original, member.start.path), restored, summary)
+            yield FilePair(original, restored, summary, partial(_coded_name, coded_names, member.start.path))
 
 
-def _original_of(original: Path, member_path: str) -> Path:
-    if not member_path:
-        return original
-    parts = PurePosixPath(member_path).parts
-    if not original.is_dir() or ".." in parts or member_path.startswith("/"):
-        raise InputError(f"{original}: an archive is compared with the folder that it was made from")
-    return original.joinpath(*parts)
+def _coded_names(compressed: Path) -> dict[str, str]:
+    with Source.open(compressed) as source:
+        return {name: array.tiles[0][0].spec.name for array in Catalog(source).arrays for name in array.all_names()}
 
 
-def _paired(original: ArraySource | None, decoded: ArraySource | None) -> ArrayPair:
-    if original and decoded:
-        shape = original.spec.shape
-        shape = decoded.spec.shape[:1] + shape[1:] if original.spec.open_ended else shape
-        fields = ("name", "dtype", "fortran")
-        if shape == decoded.spec.shape and all(getattr(original.spec, f) == getattr(decoded.spec, f) for f in fields):
-            return ArrayPair(original, decoded)
-    raise InputError("it does not hold the same arrays as the compressed file")
+def _coded_name(coded_names: Callable[[], dict[str, str]], member_path: str, name: str) -> str:
+    return coded_names().get(f"{member_path}/{name}".lstrip("/"), name)
 
 
-def _is_numeric(dtype: np.dtype) -> bool:
-    return dtype.kind in "biufc" or is_bfloat16(dtype)
+def _are_alike(original: ArraySource, decoded: ArraySource) -> bool:
+    spec = original.spec
+    shape = decoded.spec.shape[:1] + spec.shape[1:] if spec.open_ended else spec.shape
+    fields = ("name", "dtype", "fortran")
+    return shape == decoded.spec.shape and all(getattr(spec, key) == getattr(decoded.spec, key) for key in fields)
 
 
-def _parts(values: np.ndarray) -> np.ndarray:
-    parts = (values.real, values.imag) if values.dtype.kind == "c" else (values,)
-    return np.stack([part.astype(np.float64) for part in parts], axis=-1)
-
-
-def _is_ordinary(values: np.ndarray, traits: ArrayTraits) -> np.ndarray:
-    moments = survey(values.reshape(-1), replace(traits, exact=False))
-    return np.asarray((moments.low <= values) & (values <= moments.high) & ~np.isin(values, traits.fill_values))
+@contextlib.contextmanager
+def _rereadable(array: ArraySource, shape: tuple[int | None, ...]) -> Iterator[ArraySource]:
+    """A recording of unknown length may not allow seeking, so it is copied."""
+    if array.rereadable:
+        yield array
+        return
+    spec = replace(array.spec, shape=shape, sample_bytes=0)
+    with tempfile.TemporaryFile() as copy:
+        for region in blocks(spec):
+            copy.write(storage_bytes(array.read(region), spec.fortran))
+        copy.seek(0)
+        yield array_at(Source(copy), spec, array.traits, unit=array.unit)

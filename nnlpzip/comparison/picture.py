@@ -5,8 +5,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from nnlpzip.comparison.arrays import ArrayPair
 from nnlpzip.comparison.measure import ArrayErrors
-from nnlpzip.comparison.pairs import ArrayPair
 from nnlpzip.errors import InputError, import_extra
 
 MAX_ROWS = 4
@@ -36,7 +36,7 @@ class Picture:
         self._figures = import_extra("matplotlib.figure", "plot", "--plot")
         self._excerpts: list[_Excerpt] = []
 
-    def offer(self, title: str, pair: ArrayPair, errors: ArrayErrors, is_stream: bool) -> None:
+    def offer(self, title: str, pair: ArrayPair, errors: ArrayErrors) -> None:
         """Keep an excerpt of the array's worst channel, if it is among the worst so far."""
         if not pair.shape or not errors.total.quality.signal.count:
             return
@@ -44,7 +44,7 @@ class Picture:
         snr_db = errors.channels[key].quality.snr_db
         if len(self._excerpts) == MAX_ROWS and snr_db >= self._excerpts[-1].snr_db:
             return
-        picks, place = _stream_picks(pair.shape, key[0]) if is_stream else _slice_picks(pair.shape)
+        picks, place = _stream_picks(pair.shape, key[0]) if errors.is_stream else _slice_picks(pair.shape)
         quality = "exact" if errors.is_exact else f"SNR {snr_db:.1f} dB"
         title = ", ".join(filter(None, (title, errors.channel_name(key), place, quality)))
         original, decoded = (np.squeeze(values) for values in _gather(pair, picks, key[1]))
@@ -84,7 +84,8 @@ def _gather(pair: ArrayPair, picks: list[np.ndarray], part: int) -> tuple[np.nda
         axes = list(zip(picks, block.region, strict=True))
         places = tuple(slice(*np.searchsorted(pick, (axis.start, axis.stop))) for pick, axis in axes)
         inside = np.ix_(*(pick[place] - axis.start for (pick, axis), place in zip(axes, places, strict=True)))
-        original[places], decoded[places] = block.original[..., part][inside], block.decoded[..., part][inside]
+        original[places] = block.original[..., part][inside]
+        decoded[places] = original[places] + block.errors[..., part][inside]
     return original, decoded
 
 

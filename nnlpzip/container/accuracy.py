@@ -18,6 +18,7 @@ MAX_TARGET_EXPONENT = 400
 _METRICS: tuple[Metric, ...] = ("snr", "psnr", "rmse", "max_error", "bits")  # In the order of their codes.
 _UNNAMED = 0  # The code of the default target. Those of the metrics follow it.
 _KIND_BITS = 2
+_PIECEMEAL = 32
 
 
 @dataclass(frozen=True)
@@ -26,29 +27,33 @@ class Terms:
 
     target: Target
     kind: Kind
+    piecemeal: bool = False  # It was judged slab by slab, as on a pipe.
 
     @classmethod
     def read(cls, reader: Reader) -> "Terms":
-        code, kind = divmod(reader.byte(), 1 << _KIND_BITS)
+        piecemeal, rest = divmod(reader.varint(2 * _PIECEMEAL - 1), _PIECEMEAL)
+        code, kind = divmod(rest, 1 << _KIND_BITS)
         if code > len(_METRICS) or kind > max(Kind):
             raise CorruptError("its target is unknown")
         if code == _UNNAMED:
-            return cls(Target(), Kind(kind))
+            return cls(Target(), Kind(kind), bool(piecemeal))
         digits = reader.varint(10**TARGET_DIGITS)
         exponent = reader.signed(MAX_TARGET_EXPONENT)
-        return cls(Target(_METRICS[code - 1], float(f"{digits}e{exponent}"), named=True), Kind(kind))
+        target = Target(_METRICS[code - 1], float(f"{digits}e{exponent}"), named=True)
+        return cls(target, Kind(kind), bool(piecemeal))
 
 
 @functools.lru_cache(maxsize=64)
 def pack_terms(terms: Terms) -> bytes:
     """A value with many digits is rounded towards the weaker promise, so that what is recorded holds."""
     target = terms.target
+    flags = _PIECEMEAL * terms.piecemeal | terms.kind
     if not target.named:
-        return bytes([_UNNAMED << _KIND_BITS | terms.kind])
+        return bytes([_UNNAMED << _KIND_BITS | flags])
     rounding = ROUND_FLOOR if target.metric in ("snr", "psnr") else ROUND_CEILING
     context = Context(TARGET_DIGITS, rounding)
     _, digits, exponent = context.normalize(context.create_decimal(repr(float(target.value)))).as_tuple()
-    writer = Writer([(1 + _METRICS.index(target.metric)) << _KIND_BITS | terms.kind])
+    writer = Writer([(1 + _METRICS.index(target.metric)) << _KIND_BITS | flags])
     writer.varint(int("".join(map(str, digits))))
     writer.signed(int(exponent))
     return bytes(writer)

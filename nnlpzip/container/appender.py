@@ -2,7 +2,8 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -15,16 +16,18 @@ from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, pack_frame_
 from nnlpzip.container.budget import Ledger
 from nnlpzip.container.dtypes import coded_dtype, opaque
 from nnlpzip.container.encode import FrameCutter, Recipe, Work, empty_frame, rows_after
-from nnlpzip.container.parts import ArraySource, ArraySpec
+from nnlpzip.container.parts import ArraySource, ArraySpec, from_memory, storage_bytes
 from nnlpzip.container.records import sealed_bytes
 from nnlpzip.container.tiling import Place, check_spec
 from nnlpzip.container.writer import StreamWriter
-from nnlpzip.errors import ArgumentError
+from nnlpzip.errors import ArgumentError, NnlpzipError
 from nnlpzip.output import OutputFile
 from nnlpzip.parallel import run_in_order
 
 SLAB_BYTES = 1 << 26
 SAMPLE_VALUES = 1 << 18  # Rows are held until there are this many values to tell the kind of data by.
+
+Verify = Callable[[list[ArraySource], Path], None]  # Checks a finished file against the arrays that went into it.
 
 
 class ArrayWriter:
@@ -34,7 +37,9 @@ class ArrayWriter:
     interrupted, and a file that "w" would have replaced stays as it was.
     """
 
-    def __init__(self, path: Path, recipe: Recipe, *, overwrite: bool) -> None:
+    def __init__(self, path: Path, recipe: Recipe, *, overwrite: bool, verify: Verify | None = None) -> None:
+        self._verify = verify
+        self._copy = tempfile.TemporaryFile() if verify else None  # noqa: SIM115 (closed when the writer is)
         self._recipe = replace(recipe, slab_bytes=SLAB_BYTES)
         self._spec: ArraySpec | None = None
         self._held: list[np.ndarray] = []
@@ -54,6 +59,8 @@ class ArrayWriter:
         self._held.append(opaque(values))
         self._n_held += len(values)
         with self._undoing_on_failure():
+            if self._copy:
+                self._copy.write(storage_bytes(opaque(values)))
             self._write_held(everything=False)
         if self._held:
             self._held[-1] = self._held[-1].copy()
@@ -95,7 +102,7 @@ class ArrayWriter:
             )
         return values
 
-    def _write_held(self, *, everything: bool) -> None:
+    def _write_held(self, *, everything: bool, closing: bool = False) -> None:
         if not self._n_held or self._spec is None:
             self._held.clear()
             return
@@ -106,7 +113,7 @@ class ArrayWriter:
             array = ArraySource(self._spec, self._held[0].__getitem__)
             self._cutter = FrameCutter(array, kind, self._recipe, self._ledger)
         if everything or self._n_held >= self._next_rows(self._cutter):
-            for piece in run_in_order(self._jobs(self._cutter, everything), self._recipe.workers):
+            for piece in run_in_order(self._jobs(self._cutter, everything, closing), self._recipe.workers):
                 self._writer.write(piece)
             self._output.stream.flush()
 
@@ -119,14 +126,14 @@ class ArrayWriter:
     def _next_rows(self, cutter: FrameCutter) -> int:
         return rows_after(self._last.region[0].stop if self._last else 0, cutter.first.tile[0])
 
-    def _jobs(self, cutter: FrameCutter, everything: bool) -> Iterator[Work]:
+    def _jobs(self, cutter: FrameCutter, everything: bool, closing: bool) -> Iterator[Work]:
         rows = self._join_held()
         while len(rows) >= (1 if everything else self._next_rows(cutter)):
             n_rows = min(len(rows), self._next_rows(cutter))
             first = cutter.first
             place = self._last.following(n_rows) if self._last else Place(first.spec, (n_rows, *first.tile[1:]))
-            yield from cutter.jobs(place, rows[:n_rows])
-            self._last = Place(place.spec, place.tile, place.number + place.n_tiles - 1, place.first_row)
+            yield from cutter.jobs(place, rows[:n_rows], is_last=closing and n_rows == len(rows))
+            self._last = place.last_of_slab()
             rows = rows[n_rows:]
         self._held, self._n_held = [rows], len(rows)
 
@@ -134,14 +141,37 @@ class ArrayWriter:
         if self._closed:
             return
         with self._undoing_on_failure():
-            self._write_held(everything=True)
+            self._write_held(everything=True, closing=True)
             if self._last is None:
                 self._writer.write(empty_frame(self._spec or ArraySpec(np.dtype(float), (0,))))
-            if self._ledger and not self._ledger.holds:
-                raise self._ledger.refusal()
             self._writer.write(MemberEnd(ending), final=True)
+            self._output.stream.flush()
+        try:
+            self._check()
+        except NnlpzipError as error:
+            self._close()
+            kept = self._output.keep_unfinished()
+            raise type(error)(f"{error}. All the rows are in {kept}") from None
+        except BaseException:
+            self._undo(keep=True)
+            raise
+        with self._undoing_on_failure():
             self._output.commit()
+        self._close()
+
+    def _check(self) -> None:
+        if self._ledger and not self._ledger.holds:
+            raise self._ledger.refusal()
+        if self._verify and self._copy and self._spec and self._last:
+            self._copy.flush()
+            shape = (self._last.region[0].stop, *self._last.extent[1:])
+            rows = np.memmap(self._copy, self._spec.dtype, "r", shape=shape)
+            self._verify([from_memory(np.asarray(rows))], self._output.working_path)
+
+    def _close(self) -> None:
         self._closed = True
+        if self._copy:
+            self._copy.close()
 
     @contextlib.contextmanager
     def _undoing_on_failure(self) -> Iterator[None]:
@@ -155,7 +185,7 @@ class ArrayWriter:
         """Leave any existing file as it was. With `keep`, the frames of a new one stay, for `d --salvage`."""
         if self._closed:
             return
-        self._closed = True
+        self._close()
         if keep:
             self._output.keep_unfinished()
         else:

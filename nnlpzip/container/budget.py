@@ -16,7 +16,9 @@ from nnlpzip.container.records import sealed_bytes
 from nnlpzip.container.tiling import Place
 from nnlpzip.container.writer import CodedFrame, Piece
 from nnlpzip.errors import ArgumentError
+from nnlpzip.limits import MAX_RECORD_BYTES
 from nnlpzip.parallel import Job, Workers, run_in_order
+from nnlpzip.wire import varint_bytes
 
 GOOD_USE = 0.972
 MAX_ROUNDS = 8
@@ -33,10 +35,11 @@ class BudgetError(ArgumentError):
 
 @dataclass(slots=True)
 class _Account:
-    """What one frame was given, and what it took. Sizes include the record's envelope."""
+    """What one frame was given, and what it took. Sizes include the record's envelope, and its entry."""
 
     share: float
     allowed: float
+    entry_bytes: int  # On a pipe, where each frame pays for its own entry in the index.
     n_bytes: int = 0
     flexible: bool = False  # It would take more if allowed, or less if need be.
     settled: threading.Event = field(default_factory=threading.Event)
@@ -63,8 +66,11 @@ class Ledger:
         self._fixed_bytes += sealed_bytes(n_body_bytes)
         self._debt += sealed_bytes(n_body_bytes) + ENTRY_BYTES * self._indexed
 
-    def coder(self, frame: Frame, place: Place) -> Callable[[], EncodedFrame]:
-        """What codes the next frame. Arrays that were given another target stand outside the budget."""
+    def coder(self, frame: Frame, place: Place, *, may_be_last: bool) -> Callable[[], EncodedFrame]:
+        """What codes the next frame. Arrays that were given another target stand outside the budget.
+
+        On a pipe, a frame that `may_be_last` waits for all the earlier ones, to spend what they have left over.
+        """
         if frame.settings.target.metric != "bits":
             return partial(dispatch.encode_frame, frame)
         self._n_records += 1
@@ -74,7 +80,8 @@ class Ledger:
         share = 0.0 if frame.traits.exact else frame.settings.target.value * frame.values.size / 8
         self.credit += share
         self._binding |= share > 0
-        account = _Account(share, self._allow(share))
+        allowed = self._allow(share, 1 if may_be_last else PIPE_LAG)
+        account = _Account(share, allowed, self._entry_bytes(place) if self._pipe else 0)
         self._accounts.append(account)
         if self._pipe:
             self._unsettled.append(account)
@@ -86,7 +93,8 @@ class Ledger:
         """At most what the file takes, once every frame is coded."""
         for account in self._unsettled:
             account.settled.wait()
-        index_bytes = INDEX_BYTES + self._n_records * ENTRY_BYTES if self._indexed or self._n_records > 127 else 0
+        n_entries = self._n_records - (len(self._accounts) if self._pipe else 0)
+        index_bytes = INDEX_BYTES + n_entries * ENTRY_BYTES if self._indexed or self._n_records > 127 else 0
         return self._fixed_bytes + index_bytes + sum(account.n_bytes for account in self._accounts)
 
     @property
@@ -108,12 +116,17 @@ class Ledger:
             f"{self.n_bytes:,}; allow more bits or name another target"
         )
 
-    def _allow(self, share: float) -> float:
+    def _entry_bytes(self, place: Place) -> int:
+        """At most, for the frame's entry in the index and the longer form of its record's number."""
+        numbers = (MAX_RECORD_BYTES << 3, place.number, place.first_row, self._n_records)
+        return sum(map(varint_bytes, numbers)) - 1
+
+    def _allow(self, share: float, lag: int) -> float:
         if self._scale is not None:
             return share * self._scale
         if self._pipe:
             share *= PIPE_USE
-            while len(self._unsettled) >= PIPE_LAG:
+            while len(self._unsettled) >= lag:
                 earlier = self._unsettled.popleft()
                 earlier.settled.wait()
                 self._debt += earlier.n_bytes - earlier.allowed
@@ -123,11 +136,11 @@ class Ledger:
 
     def _code(self, frame: Frame, account: _Account, head_bytes: int) -> EncodedFrame:
         try:
-            allowed = math.floor(account.allowed + 1e-6) - ENTRY_BYTES * self._pipe
+            allowed = math.floor(account.allowed + 1e-6) - account.entry_bytes
             budget = allowed - (sealed_bytes(max(allowed, 0)) - allowed) - head_bytes
             encoded = _code_within(frame, budget)
             exact = encoded.quality.exact
-            account.n_bytes = sealed_bytes(head_bytes + len(encoded.payload))
+            account.n_bytes = sealed_bytes(head_bytes + len(encoded.payload)) + account.entry_bytes
             account.flexible = not exact and len(encoded.payload) <= budget and account.share > 0
             return encoded
         finally:

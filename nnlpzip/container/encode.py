@@ -5,23 +5,28 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nnlpzip.arrays import STRETCH_SAMPLES, Kind
 from nnlpzip.codecs import dispatch
-from nnlpzip.codecs.frame import EncodedFrame, Frame, Moments, Quality
+from nnlpzip.codecs.domain import is_numeric
+from nnlpzip.codecs.frame import EncodedFrame, Findings, Frame, Quality
 from nnlpzip.container.accuracy import Terms
 from nnlpzip.container.bodies import pack_bytes, pack_frame_head
 from nnlpzip.container.budget import Ledger
-from nnlpzip.container.dtypes import opaque
+from nnlpzip.container.dtypes import coded_dtype, opaque
 from nnlpzip.container.parts import ArraySource, ArraySpec, Part, Region, cut, region_shape
 from nnlpzip.container.tiling import Place, check_spec, choose_tile, storage_axes
 from nnlpzip.container.writer import CodedFrame, Piece
 from nnlpzip.errors import InputError
 from nnlpzip.limits import MAX_SLAB_BYTES
-from nnlpzip.parallel import ONE_THREAD, Job, Workers, run_in_order
+from nnlpzip.parallel import ONE_THREAD, Job, Workers
 from nnlpzip.settings import Settings, Target
+
+if TYPE_CHECKING:
+    from nnlpzip.container.survey import RunningSurvey
 
 Work = Job[Piece] | Piece
 SAMPLE_VALUES = 1 << 20  # What `classify` sees of an array that is too large to hold.
@@ -94,11 +99,12 @@ def array_jobs(array: ArraySource, recipe: Recipe, ledger: Ledger | None = None)
         kind = dispatch.classify(spec.shape, opaque(sample), recipe.settings_for(array).target.metric == "snr")
         del sample
     cutter = FrameCutter(array, kind, recipe, ledger)
-    if array.rereadable and not cutter.first.alone and cutter.needs_survey:
-        cutter.whole = sum(run_in_order(_survey_jobs(array, cutter.first), recipe.workers), Moments())
+    if array.rereadable and not spec.open_ended and not cutter.first.alone:
+        cutter.survey(spec, partial(_read, array))
     n_slabs = 0
     for n_slabs, (place, slab) in enumerate(read_slabs(array, cutter.first), 1):  # noqa: B007
-        yield from cutter.jobs(place, slab)
+        is_last = array.has_ended() if spec.open_ended else place.last_of_slab().ends_array
+        yield from cutter.jobs(place, slab, is_last=is_last)
         del slab
     if not n_slabs:
         yield empty_frame(spec, ledger)
@@ -118,36 +124,55 @@ class FrameCutter:
     def __init__(self, array: ArraySource, kind: Kind, recipe: Recipe, ledger: Ledger | None) -> None:
         whole_rows = recipe.settings.bottleneck is not None
         self.first = Place(array.spec, choose_tile(array.spec, kind, recipe.slab_bytes, whole_rows))
-        self.whole: Moments | None = None
         self._array, self._kind, self._ledger = array, kind, ledger
+        self._workers = recipe.workers
         self._settings = recipe.settings_for(array)
-        self._terms = Terms(recipe.target_for(array.spec.name), kind)
-        self._so_far = Moments()
+        self._terms = Terms(recipe.target_for(array.spec.name), kind, array.traits.excerpt)
+        self._findings_in: Callable[[Region], Findings] | None = None
+        self._running: RunningSurvey | None = None
+        blank = np.zeros((), coded_dtype(array.spec.dtype))
+        self._may_be_lossy = (
+            is_numeric(blank.dtype) and not Frame(blank, kind, self._settings, array.traits).must_be_exact
+        )
         if not self.first.alone:
             pack_frame_head(self.first)  # Refuses a type or a name before any work is done.
 
-    @property
-    def needs_survey(self) -> bool:
-        blank = opaque(np.zeros((1,) * len(self.first.tile), self._array.spec.dtype))
-        return dispatch.needs_survey(Frame(blank, self._kind, self._settings, self._array.traits))
+    def survey(self, spec: ArraySpec, read: Callable[[Region], np.ndarray]) -> None:
+        """Judge the whole array before its first frame. `spec` has its true length."""
+        if self._may_be_lossy:
+            from nnlpzip.container.survey import Layout, survey_whole
 
-    def jobs(self, place: Place, slab: np.ndarray) -> Iterator[Work]:
+            layout = Layout(spec, self._kind, self._array.traits)
+            findings = survey_whole(layout, read, self._workers, columns=not self._settings.target.named)
+            self._findings_in = partial(layout.findings_in, findings=findings)
+
+    def jobs(self, place: Place, slab: np.ndarray, *, is_last: bool) -> Iterator[Work]:
         tiles = [(place, opaque(slab))] if place.alone else list(_tiles(place, slab))
-        whole = self.whole
-        if whole is None and not place.alone and self.needs_survey:
-            whole = self._survey_so_far(tiles)
+        if is_last and not place.number and not self._findings_in:
+            if len(tiles) > 1:
+                self.survey(replace(place.spec, shape=slab.shape), partial(cut, slab))
+        elif self._may_be_lossy and (self._running or not self._findings_in):
+            self._survey_so_far(place, slab)
+        is_short = place.spec.open_ended and len(slab) < self.first.tile[0]
         for tile, values in tiles:
             start = tile.region[0].start if tile.region else 0
-            frame = Frame(values, self._kind, self._settings, self._array.traits, start, whole)
-            code = self._ledger.coder(frame, tile) if self._ledger else partial(dispatch.encode_frame, frame)
+            findings = self._findings_in(tile.region) if self._findings_in else None
+            frame = Frame(values, self._kind, self._settings, self._array.traits, start, findings)
+            if self._ledger:
+                code = self._ledger.coder(frame, tile, may_be_last=is_last or is_short)
+            else:
+                code = partial(dispatch.encode_frame, frame)
             yield Job(partial(self._run, tile, code), values.size)
 
-    def _survey_so_far(self, tiles: list[tuple[Place, np.ndarray]]) -> Moments:
-        """On a pipe the range can only grow, so the range so far is a safe peak. The deviation so far may still
-        fall, so `snr` goes by this slab's own: slabs that each meet it also meet it together."""
-        slab = sum((dispatch.survey(values, self._array.traits) for _, values in tiles), Moments())
-        self._so_far += slab
-        return self._so_far if self._settings.target.metric == "psnr" else slab
+    def _survey_so_far(self, place: Place, slab: np.ndarray) -> None:
+        from nnlpzip.container.survey import Layout, RunningSurvey
+
+        layout = Layout(place.spec, self._kind, self._array.traits)
+        if self._running is None:
+            target = self._settings.target
+            self._running = RunningSurvey(layout, columns=not target.named, exact_lead=target.metric != "bits")
+            self._terms = replace(self._terms, piecemeal=True)
+        self._findings_in = partial(layout.findings_in, findings=self._running.add(place.slab, slab))
 
     def _run(self, place: Place, code: Callable[[], EncodedFrame]) -> Piece:
         encoded = code()
@@ -171,8 +196,7 @@ def read_slabs(array: ArraySource, first: Place) -> Iterator[tuple[Place, np.nda
             place = Place(spec, (len(slab), *place.tile[1:]), place.number, place.first_row)
         yield place, slab
         del slab
-        while not place.ends_slab:
-            place = place.following()
+        place = place.last_of_slab()
         if place.ends_array and not spec.open_ended:
             return
         place = place.following(rows_after(place.region[0].stop, first.tile[0]))
@@ -198,12 +222,6 @@ def _tiles(place: Place, slab: np.ndarray) -> Iterator[tuple[Place, np.ndarray]]
         if place.ends_slab:
             return
         place = place.following()
-
-
-def _survey_jobs(array: ArraySource, first: Place) -> Iterator[Job[Moments]]:
-    for place, slab in read_slabs(array, first):
-        for _, values in _tiles(place, slab):
-            yield Job(partial(dispatch.survey, values, array.traits), values.size)
 
 
 def _take_sample(array: ArraySource, slab_bytes: int) -> tuple[ArraySource, np.ndarray]:

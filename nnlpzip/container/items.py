@@ -1,6 +1,7 @@
 """Parses records into items, and checks that they come in a possible order."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,8 @@ from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, read_frame_head
 from nnlpzip.container.dtypes import coded_dtype
 from nnlpzip.container.parts import region_shape
-from nnlpzip.container.records import VERSION, Record, Type, read_record_at
+from nnlpzip.container.records import VERSION, Record, Type, read_record_at, read_records
+from nnlpzip.container.summary import MemberSummary
 from nnlpzip.container.tiling import Place
 from nnlpzip.errors import CorruptError, LimitError
 from nnlpzip.limits import MAX_MODEL_BYTES, check_limit
@@ -108,6 +110,24 @@ def parse_items(records: Iterable[Record], source: Source, model: bytes | None =
             if order.end_stream(record):
                 yield Item(MemberEnd())
             order, model = _Order(), None
+
+
+def read_summaries(source: Source, plan_of: Callable[[StoredFrame], str] | None = None) -> list[MemberSummary]:
+    """From the headers alone. Abandoned members are left out."""
+    members: list[MemberSummary] = []
+    for item in parse_items(read_records(source, skim=True), source):
+        content = item.content
+        if isinstance(content, MemberStart):
+            members.append(MemberSummary(content, version=item.version))
+        elif isinstance(content, MemberEnd):
+            members[-1].end = content
+        elif isinstance(content, StoredFrame):
+            array = members[-1].add_frame(content.place, content.accuracy, item.n_bytes)
+            if plan_of:
+                array.plans = array.plans or Counter()
+                array.plans[plan_of(content)] += 1
+        members[-1].n_bytes += item.n_bytes
+    return [member for member in members if member.ending != Ending.ABANDONED]
 
 
 def parse_skimmed_frame(record: Record, source: Source, model: bytes | None) -> StoredFrame:

@@ -52,6 +52,7 @@ class ArraySource:
     rereadable: bool = False  # Whether the slabs may be read a second time, from the first.
     unit: float = 1.0  # One step of the values in the user's units, in which `rmse` and `max_error` are given.
     slack: float = 1.0  # The way back into the file may multiply each error by this, so the target is tightened.
+    has_ended: Callable[[], bool] = lambda: False  # If its length is unknown: whether the last slab has been read.
 
 
 @dataclass(frozen=True)

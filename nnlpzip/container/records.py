@@ -11,7 +11,7 @@ from enum import IntEnum
 from nnlpzip.errors import CorruptError, TruncatedError
 from nnlpzip.limits import MAX_RECORD_BYTES
 from nnlpzip.streams import Source
-from nnlpzip.wire import MAX_VARINT_BYTES, Reader, Writer
+from nnlpzip.wire import MAX_VARINT_BYTES, Reader, Writer, varint_bytes
 
 MAGIC = b"\x8eNZ"
 OLDEST_VERSION, VERSION = 1, 2  # Those that are read; the last is written.
@@ -66,7 +66,7 @@ def seal(type: Type, member: int, number: int, *body: bytes | bytearray, last: b
 
 def sealed_bytes(n_body_bytes: int) -> int:
     """The size of a record whose member and number are below 128."""
-    return MIN_RECORD_BYTES - 1 + -(-(n_body_bytes << 4 | 15).bit_length() // 7) + n_body_bytes
+    return MIN_RECORD_BYTES - 1 + varint_bytes(n_body_bytes << 4 | 15) + n_body_bytes
 
 
 def read_records(source: Source, *, skim: bool = False, number: int = 0) -> Iterator[Record]:

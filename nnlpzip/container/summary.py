@@ -60,12 +60,18 @@ class MemberSummary:
         return sum(array.n_sample_bytes for array in self.arrays)
 
     @property
+    def is_verbatim(self) -> bool:
+        """Whether it is known to restore to the very bytes of the file that was compressed."""
+        return self.accuracy is None and self.end is not None and self.end.verbatim
+
+    @property
     def accuracy(self) -> Accuracy | None:
         return worst([array.accuracy for array in self.arrays])
 
 
 def worst(accuracies: list[Accuracy | None]) -> Accuracy | None:
-    """The lowest SNR and the largest error; None if all are exact."""
+    """The lowest SNR, the largest error and the first terms; None if all are exact."""
     if not (lossy := [accuracy for accuracy in accuracies if accuracy]):
         return None
-    return Accuracy(min(accuracy.snr_db for accuracy in lossy), max(accuracy.max_error for accuracy in lossy))
+    snr_db = min(accuracy.snr_db for accuracy in lossy)
+    return Accuracy(snr_db, max(accuracy.max_error for accuracy in lossy), lossy[0].terms)

@@ -71,6 +71,12 @@ class Place:
             return Place(self.spec, (n_rows or self.tile[0], *self.tile[1:]), self.number + 1, self.region[0].stop)
         return Place(self.spec, self.tile, self.number + 1, self.first_row)
 
+    def last_of_slab(self) -> "Place":
+        place = self
+        while not place.ends_slab:
+            place = place.following()
+        return place
+
     def _axes_inside_slab(self) -> range:
         axes = storage_axes(self.spec)
         if self.spec.open_ended:

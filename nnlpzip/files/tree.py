@@ -12,7 +12,7 @@ from nnlpzip.container.budget import BudgetError
 from nnlpzip.container.encode import Recipe
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.container.writer import Piece, StreamWriter
-from nnlpzip.errors import ArgumentError
+from nnlpzip.errors import ArgumentError, NnlpzipError
 from nnlpzip.files.events import Observer
 from nnlpzip.files.members import MemberCoder, Result, TreeEntry
 from nnlpzip.files.pack import Note, n_input_bytes
@@ -76,8 +76,16 @@ class BesidePacker:
     """Takes regular files only. One that cannot be written is reported, and the rest go on."""
 
     def __init__(
-        self, model: bytes | None, observer: Observer, done: Callable[[Path, MemberSummary], None], *, replace: bool
+        self,
+        model: bytes | None,
+        observer: Observer,
+        check: Callable[[Path, OutputFile], None],
+        done: Callable[[Path, MemberSummary], None],
+        *,
+        replace: bool,
     ) -> None:
+        """`check` sees each finished output before it takes its name."""
+        self._check = check
         self._model, self._observer, self._done, self._replace = model, observer, done, replace
         self._open: tuple[OutputFile, StreamWriter] | None = None
 
@@ -90,10 +98,11 @@ class BesidePacker:
                 output, writer = self._open
                 writer.write(piece, final=isinstance(piece, MemberEnd))
                 if isinstance(piece, MemberEnd):
+                    self._check(entry.path, output)
                     output.commit(entry.status.st_mode & 0o777, entry.status.st_mtime_ns)
                     self._open, writer.summary.n_bytes = None, writer.n_bytes
                     self._done(entry.path, writer.summary)
-        except OSError as error:
+        except (OSError, NnlpzipError) as error:
             self._observer.fail(os.fspath(compressed_path(entry.path)), error)
             self.abandon()
 

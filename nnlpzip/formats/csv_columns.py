@@ -17,7 +17,7 @@ from nnlpzip.formats.plain import next_array
 from nnlpzip.settings import Target
 from nnlpzip.wire import Reader, Writer
 
-MEASURED = ArrayTraits(Kind.STREAM)
+MEASURED = ArrayTraits(Kind.STREAM, excerpt=True)
 _MAX_DECIMALS = 22  # Up to here, a power of ten is exact in float64.
 _MAX_LEVELS = 16  # With no target named, a column with so few distinct values holds categories.
 _RUN_ROWS = 20

@@ -50,8 +50,12 @@ def array_at(
         data = source.read_rows(int(n_rows), row_bytes(spec), live=True)
         return _values(data, spec).reshape(-1, *region_shape(region)[1:])
 
+    def has_ended() -> bool:
+        is_full = most_rows is not None and source.position - start >= most_rows * row_bytes(spec)
+        return is_full or (source.ended and len(source.peek(row_bytes(spec))) < row_bytes(spec))
+
     read = read_live if spec.open_ended else read_known
-    return ArraySource(spec, read, traits, rereadable=source.size is not None, unit=unit)
+    return ArraySource(spec, read, traits, rereadable=source.size is not None, unit=unit, has_ended=has_ended)
 
 
 def blocks(spec: ArraySpec, n_values: int = _BLOCK_VALUES) -> Iterator[Region]:

@@ -1,6 +1,7 @@
-"""Seeded random arrays, targets and efforts. Set NNLPZIP_CASES=20000 for a long run."""
+"""Seeded random arrays, masks, fills, frames, writers, targets and efforts. Set NNLPZIP_CASES=20000 for a long run."""
 
 import os
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -8,7 +9,12 @@ import promises
 import pytest
 
 import nnlpzip
+from nnlpzip import arrays
+from nnlpzip.api import compress_with
+from nnlpzip.arrays import ArrayTraits
 from nnlpzip.codecs.kinds import classify
+from nnlpzip.container import appender
+from nnlpzip.settings import Settings, Target
 
 N_CASES, N_BATCHES = int(os.environ.get("NNLPZIP_CASES", "600")), 20
 FLOATS = ["f4"] * 6 + ["f8"] * 3 + ["f2", ml_dtypes.bfloat16, "c8", "c16"]
@@ -96,31 +102,104 @@ def random_target(rng, array):
     return pick(rng, targets)
 
 
-def run_case(seed):
+def with_markers(rng, array):
+    """Plants lone extremes or an undeclared fill value. Also returns where, if they must come back exactly."""
+    if array.dtype.str[1:] not in ("f4", "f8") or array.size < 2000 or rng.random() > 0.3:
+        return array, None
+    peak = np.abs(array[np.isfinite(array)]).max(initial=0).astype("f8")
+    if not 1e-20 < peak < 1e20 or np.isfinite(array).mean() < 0.9 or array.size > 50 * max(array.shape[0], 400):
+        return array, None
+    is_fill = rng.random() < 0.5
+    count = int(rng.integers(2, array.size // 2 if is_fill else 9))
+    start = rng.integers(array.size - count)
+    cells = pick(rng, [np.arange(start, start + count), rng.choice(array.size, count, replace=False)])
+    array, exact = array.copy(), np.zeros(array.shape, bool)
+    array.flat[cells] = -1e30 if is_fill else peak * rng.uniform(1e4, 1e7, count)
+    exact.flat[cells] = True
+    lines = exact.reshape(len(array), -1)
+    if not is_fill and classify(array.shape, array).name == "STREAM" and 4 * lines.sum(0).max() > len(lines):
+        return np.where(exact, array.dtype.type(0), array), None
+    return array, exact
+
+
+def tiny_frames(n_values):
+    """So that even a small array has several."""
+    frame_shape = arrays.frame_shape
+    heavy = arrays.MAX_FRAME_BYTES // n_values
+    return mock.patch.object(arrays, "frame_shape", lambda shape, itemsize, kind: frame_shape(shape, heavy, kind))
+
+
+def through_a_writer(rng, array, options, folder):
+    cuts = np.sort(rng.integers(0, len(array) + 1, rng.integers(6)))
+    with nnlpzip.open(folder / "a.nlz", "w", **options) as writer:
+        for block in np.split(array, cuts):
+            writer.append(block)
+            if rng.random() < 0.6:
+                writer.flush()
+    return (folder / "a.nlz").read_bytes()
+
+
+def with_a_mask(rng, array, options):
+    """Also returns the array as the codec gets it, and the cells that must be exact."""
+    mask = random_texture(rng, array.shape) > rng.uniform(-1, 2)
+    fill = pick(rng, [None, array.flat[rng.integers(array.size)]])
+    blob = nnlpzip.compress(np.ma.masked_array(array, mask, fill_value=fill), **options)
+    decoded = nnlpzip.decompress(blob)
+    assert np.array_equal(np.ma.getmaskarray(decoded), mask)
+    return blob, np.where(mask, decoded.data, array).astype(array.dtype), mask
+
+
+def with_a_declared_fill(rng, array, target, effort):
+    fill = np.sort(array, axis=None)[array.size // 2]
+    settings = Settings(Target.from_keywords(**target), effort)
+    blob = compress_with(array, settings, traits=ArrayTraits(fill_values=(fill.item(),)), verify=True)
+    assert np.array_equal(nnlpzip.decompress(blob) == fill, array == fill)
+    return blob, array == fill
+
+
+def run_case(seed, folder):
     rng = np.random.default_rng(seed)
     with np.errstate(all="ignore"):
-        array = random_layout(rng, random_array(rng))
+        array = random_array(rng)
         target = random_target(rng, array)
+        array, exact = with_markers(rng, array)
+        array = random_layout(rng, array)
     effort = pick(rng, ["fast", "default", "default", "best" if array.size < 2000 and rng.random() < 0.3 else "fast"])
-    untouched = array.tobytes()
+    options = {"effort": effort, "verify": True, **target}
+    has_fills = array.ndim and array.dtype.kind in "iuf" and exact is None
+    route = pick(rng, ["plain", "plain", *["writer"] * bool(array.ndim), *["mask", "fill"] * bool(has_fills)])
+    n_frames = pick(rng, [1, 1, 2, 3, 6])
+    untouched, expected, kind = array.tobytes(), array, classify(array.shape, array).name.lower()
     try:
-        blob = nnlpzip.compress(array, effort=effort, **target)
+        with tiny_frames(max(array.size // n_frames, 1)), mock.patch.object(appender, "SAMPLE_VALUES", 1):
+            if route == "writer":
+                blob, kind = through_a_writer(rng, array, options, folder), None
+            elif route == "mask":
+                (blob, expected, exact), kind = with_a_mask(rng, array, options), None
+            elif route == "fill":
+                blob, exact = with_a_declared_fill(rng, array, target, effort)
+            else:
+                blob = nnlpzip.compress(array, **options)
     except nnlpzip.ArgumentError:
         assert "bits" in target
-        assert array.dtype.kind == "b" or target["bits"] * array.size / 8 < 200 + 0.6 * array.nbytes
+        n_header_bytes = 200 if (route, n_frames) == ("plain", 1) else 3000
+        share = 0.6 if route == "plain" else 1.1
+        assert array.dtype.kind == "b" or target["bits"] * array.size / 8 < n_header_bytes + share * array.nbytes
         return
     assert array.tobytes() == untouched
-    assert len(blob) <= 1.001 * array.nbytes + 128
-    kind = classify(array.shape, array).name.lower()
-    promises.check(array, nnlpzip.decompress(blob), target, kind=kind, n_bytes=len(blob))
+    if n_frames == 1 and route in ("plain", "fill"):
+        assert len(blob) <= 1.001 * array.nbytes + 128
+    if route == "writer" and "bits" in target:
+        exact = None  # The first rows cannot be known for extremes, and there are no bits to spare for doubt.
+    promises.check(expected, np.asarray(nnlpzip.decompress(blob)), target, kind=kind, exact=exact, n_bytes=len(blob))
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("batch", range(N_BATCHES))
-def test_the_promise_holds(batch):
+def test_the_promise_holds(batch, tmp_path):
     for seed in range(batch, N_CASES, N_BATCHES):
         try:
-            run_case(seed)
+            run_case(seed, tmp_path)
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise

@@ -48,7 +48,7 @@ def frame(body):
     tile, number = ([varint(body) for _ in shape], varint(body)) if flags & 4 else (shape.copy(), 0)
     if flags & 16:
         body.read(varint(body)), varint(body), varint(body)
-    if flags & 2 and body.read(6)[5] >> 2:
+    if flags & 2 and body.read(6)[5] >> 2 & 7:
         varint(body), varint(body)
     first_row, shape[0] = (shape[0], tile[0]) if flags & 8 else (0, shape[0])
     grid = [math.ceil(size / side) for size, side in zip(shape, tile, strict=True)]

@@ -11,7 +11,7 @@ from nnlpzip.codecs import dispatch
 from nnlpzip.codecs.bottleneck import CODE_TYPES, Head, estimate_from, shapes
 from nnlpzip.codecs.correction import encode_correction
 from nnlpzip.codecs.frame import EncodedFrame, Frame
-from nnlpzip.codecs.samples import normalise, real_shape
+from nnlpzip.codecs.samples import findings_of, normalise, real_shape
 from nnlpzip.devices import one_torch_thread
 from nnlpzip.errors import ArgumentError
 from nnlpzip.networks.autoencoder import CODE_BITS, MAX_INPUT, DecoderHalf
@@ -80,8 +80,8 @@ class Search:
         part = values.reshape(-1)[: n_rows * row_length].reshape(n_rows, row_length)[chosen]
         n_each = math.prod(real_shape((row_length,), values.dtype)) // self.sizes[0]  # 2, for complex on one axis.
         codes = self.fit.codes[(chosen[:, None] * n_each + np.arange(n_each)).ravel()]
-        whole = self.frame.whole or dispatch.survey(values, self.frame.traits)
-        frame = replace(self.frame, values=part if values.ndim > 1 else part.ravel(), whole=whole)
+        findings = self.frame.findings or findings_of(self.frame)
+        frame = replace(self.frame, values=part if values.ndim > 1 else part.ravel(), findings=findings)
         return Search(frame, self.sizes, replace(self.fit, codes=codes), self.rounded, part.size / values.size)
 
     def attempt(self, octave: float, n_bits: int) -> Trial:

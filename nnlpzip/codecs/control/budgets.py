@@ -94,7 +94,7 @@ def _topped_up(task: Task, stack: Stack, best: Outcome, n_bytes: int) -> Outcome
     largest = np.argsort(-sizes, kind="stable")[:too_many]
     while too_many - fitting > 1 and not _fills(best, n_bytes):
         count = (fitting + too_many) // 2
-        outcome = finish(task, verify(task, stack.fork())._replace(offenders=np.sort(largest[:count])))
+        outcome = finish(task, verify(task, stack)._replace(offenders=np.sort(largest[:count])))
         if outcome and outcome.n_bytes <= n_bytes:
             best, fitting = outcome, count
         else:

@@ -52,13 +52,14 @@ def verify(task: Task, stack: Stack) -> Verdict:
 
 
 def finish(task: Task, verdict: Verdict) -> Outcome | None:
-    """None if nudges do not suffice. The verdict and its stack are used up."""
+    """None if nudges do not suffice. The verdict's errors become those of the nudged values."""
     stack, errors, overall, _, offenders = verdict
     if overall.count != task.samples.moments.count:  # The estimate overflowed, and its errors are not numbers.
         return None
     assert stack.estimate is not None
     domain, working, flat = task.domain, task.samples.working.reshape(-1), errors.reshape(-1)
     rounds: list[Nudges] = []
+    nudged = stack.estimate.copy() if offenders.size else stack.estimate
     while offenders.size:
         if len(rounds) == MAX_ROUNDS:
             return None
@@ -69,9 +70,7 @@ def finish(task: Task, verdict: Verdict) -> Outcome | None:
                 (np.abs(wanted) < size + task.promise.bound) & (not rounds), np.sign(wanted) * size, wanted
             )
         rounds.append(Nudges.towards(offenders, wanted))
-        flat[offenders] = working[offenders] - domain.to_working(
-            domain.to_parts(rounds[-1].apply(stack.estimate, domain))
-        )
+        flat[offenders] = working[offenders] - domain.to_working(domain.to_parts(rounds[-1].apply(nudged, domain)))
         overall = moments_of(errors)
         offenders = task.promise.offenders(task.samples, errors, overall, task.promise.measure(errors, overall))
     return Outcome(*stack.finish(rounds), overall, sum(nudges.positions.size for nudges in rounds))

@@ -64,7 +64,9 @@ def promise_for(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
     """Regions that may have next to no error become special cells, so the samples may change."""
     target, domain = frame.settings.target, samples.restorer.domain
     unit, promise = 2.0**domain.exponent, Promise()
-    whole = frame.whole if frame.whole is not None and frame.whole.count else None
+    whole = frame.findings.whole if frame.findings else None
+    if whole and not whole.count:
+        whole = None
     if target.metric == "max_error":
         bound = target.value / unit
         promise.bound = math.floor(min(bound, 2.0**63)) + 0.5 if domain.integer else bound * MARGIN

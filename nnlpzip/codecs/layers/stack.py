@@ -22,9 +22,9 @@ def _added(estimate: np.ndarray | None, layer: np.ndarray, header: Header) -> np
     return layer
 
 
-@dataclass
+@dataclass(frozen=True)
 class Stack:
-    """The encoder's stack, while it grows."""
+    """The encoder's layers so far. Nothing changes a stack, so it never holds nudges and can always grow."""
 
     outline: Outline
     estimate: np.ndarray | None = None
@@ -39,15 +39,13 @@ class Stack:
         outline = self.outline._replace(headers=(*self.outline.headers, header))
         return Stack(outline, _added(self.estimate, layer.rebuild(grids), header), stream)
 
-    def fork(self) -> "Stack":
-        return Stack(self.outline, None if self.estimate is None else self.estimate.copy(), self.stream.fork())
-
     def finish(self, rounds: list[Nudges]) -> tuple[Outline, bytes]:
-        """The stack cannot grow after it is nudged."""
+        stream = self.stream
         if rounds and self.estimate is not None:
-            code_nudges(self.stream, self.estimate.size, rounds)
+            stream = stream.fork()
+            code_nudges(stream, self.estimate.size, rounds)
         outline = self.outline._replace(nudged=bool(rounds))
-        return outline, rans.finish(self.stream.coder) if rounds or outline.headers else b""
+        return outline, rans.finish(stream.coder) if rounds or outline.headers else b""
 
 
 def decode_stack(

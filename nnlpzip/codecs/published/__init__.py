@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 import numpy as np
 from bitarray import bitarray
@@ -16,6 +17,9 @@ from nnlpzip.networks.ldpc_model import SHIPPED_ID, SHIPPED_LIFTS, Model, System
 from nnlpzip.quantize.lifting import CODES, MAX_LIFT, check_code
 from nnlpzip.settings import Settings
 from nnlpzip.wire import Reader, Writer
+
+if TYPE_CHECKING:
+    from nnlpzip.codecs.samples import Samples
 
 MIN_RATE = 3 / 8
 MAX_RATE = 4
@@ -67,12 +71,20 @@ def encode(frame: Frame) -> EncodedFrame:
     weights_id = SHIPPED_ID if frame.settings.model is None else OWN_MODEL
     for number in (weights_id, CODES.index(model.code), model.lift, *system.rate.as_integer_ratio()):
         writer.varint(number)
-    head = len(writer)
+    coded = scaling.to_bytes() + pack_bits(check_bits)
+    body, decoded = _body_of(samples, coded, system)
+    if (false_fills := samples.false_fills(decoded, frame.traits)) is not None:
+        samples = samples.sparing(false_fills)
+        body, decoded = _body_of(samples, coded, system)
+    return EncodedFrame(bytes(writer) + body, samples.quality(decoded))
+
+
+def _body_of(samples: "Samples", coded: bytes, system: System) -> tuple[bytes, np.ndarray]:
+    """The payload after its head, and what it decodes to."""
+    writer = Writer()
     samples.write(writer)
-    writer.extend(scaling.to_bytes() + pack_bits(check_bits))
-    reader = Reader(writer[head:])
-    decoded = _decode_body(reader, frame.values.shape, frame.values.dtype, system)
-    return EncodedFrame(bytes(writer), samples.quality(decoded))
+    body = bytes(writer) + coded
+    return body, _decode_body(Reader(body), samples.restorer.shape, samples.restorer.dtype, system)
 
 
 def decode(reader: Reader, shape: tuple[int, ...], dtype: np.dtype, model: bytes | None) -> np.ndarray:

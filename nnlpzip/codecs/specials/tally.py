@@ -1,0 +1,120 @@
+"""Statistics of the values that lie within a range, for each line of an array. Those of its blocks add up."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nnlpzip.codecs.frame import Moments
+from nnlpzip.codecs.statistics import Summary, merged, moments_within, range_within
+from nnlpzip.jit import kernel
+
+_EMPTY = np.array([0, 0, 0, math.inf, -math.inf, math.inf, -math.inf])
+
+
+class Cuts(NamedTuple):
+    """Nested ranges, (cut, line), the widest first. They hold their ends. NaN skips a line."""
+
+    floors: np.ndarray
+    ceilings: np.ndarray
+    fills: bool  # Whether the values next to the ends are wanted, by which fill values are found.
+    most_lost: np.ndarray | None = None  # Once a cut holds this many fewer than the first, the rest are left empty.
+
+    def of_lines(self, lines: slice) -> "Cuts":
+        most_lost = None if self.most_lost is None else self.most_lost[lines]
+        return Cuts(self.floors[:, lines], self.ceilings[:, lines], self.fills, most_lost)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The fields of `Summary`, then the second lowest and second highest distinct values, along the first axis."""
+
+    table: np.ndarray
+
+    @classmethod
+    def empty(cls, *shape: int) -> "Tally":
+        return cls(np.multiply.outer(_EMPTY, np.ones(shape)))
+
+    @property
+    def summary(self) -> Summary:
+        return Summary(*self.table[:5])
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.table[0]
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The lows and the highs."""
+        return self.table[3:5]
+
+    @property
+    def next_ends(self) -> np.ndarray:
+        return self.table[5:]
+
+    @property
+    def moments(self) -> Moments:
+        """Of all the lines together."""
+        table = self.table[:5]
+        while table.shape[1] > 1:
+            half = table.shape[1] // 2
+            pairs = merged(Summary(*table[:, :half]), Summary(*table[:, -half:]))
+            table = np.concatenate([pairs, table[:, half:-half]], axis=1)
+        count, *rest = table[:, 0].tolist()
+        return Moments(int(count), *rest)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        summary = merged(self.summary, other.summary)
+        ends = np.concatenate([self.table[3:], other.table[3:]])
+        next_lows = np.where(ends[0::2] > summary.lows, ends[0::2], math.inf).min(0)
+        next_highs = np.where(ends[1::2] < summary.highs, ends[1::2], -math.inf).max(0)
+        return Tally(np.array([*summary, next_lows, next_highs]))
+
+    def cut(self, number: int) -> "Tally":
+        return Tally(self.table[:, number])
+
+    def where(self, chosen: np.ndarray, other: "Tally") -> "Tally":
+        return Tally(np.where(chosen, self.table, other.table))
+
+    def within(self, cuts: Cuts) -> "Tally":
+        """For values that are no longer at hand: a line counts only if all of it lies within the cut."""
+        inside = (cuts.floors <= self.ends[0]) & (self.ends[1] <= cuts.ceilings)
+        return Tally(self.table[:, None]).where(inside, Tally.empty(1, 1))
+
+
+def everything(n_lines: int, *, fills: bool) -> Cuts:
+    ceilings = np.full((1, n_lines), math.inf)
+    return Cuts(-ceilings, ceilings, fills)
+
+
+def tally_of(lines: np.ndarray, cuts: Cuts) -> Tally:
+    """`lines` is (line, cell). Cells that are not finite are left out."""
+    table = np.empty((_EMPTY.size, *cuts.floors.shape))
+    most_lost = np.full(len(lines), math.inf) if cuts.most_lost is None else cuts.most_lost
+    bounds = np.array([cuts.floors, cuts.ceilings], np.float64)
+    _tally(lines.reshape(-1), bounds, cuts.fills, most_lost, table)
+    return Tally(table)
+
+
+@kernel
+def _tally(values: np.ndarray, bounds: np.ndarray, fills: bool, most_lost: np.ndarray, table: np.ndarray) -> None:
+    length = values.size // most_lost.size
+    for line in range(most_lost.size):
+        start = line * length
+        end = start + length
+        for cut in range(bounds.shape[1]):
+            floor = np.nextafter(bounds[0, cut, line], -math.inf)
+            ceiling = np.nextafter(bounds[1, cut, line], math.inf)
+            if not floor < ceiling:
+                end = start
+            count, mean, deviation, low, high = moments_within(values, start, end, floor, ceiling)
+            next_low, next_high = math.inf, -math.inf
+            if fills and low < high:
+                next_low, next_high = range_within(values, start, end, low, high)
+                next_low = min(next_low, high)
+                next_high = max(next_high, low)
+            for index, result in enumerate((count, mean, deviation, low, high, next_low, next_high)):
+                table[index, cut, line] = result
+            if table[0, 0, line] - count > most_lost[line]:
+                end = start
