@@ -13,8 +13,8 @@ from nnlpzip.codecs.control.search import find_stack
 from nnlpzip.codecs.dispatch import Codec
 from nnlpzip.codecs.domain import is_numeric
 from nnlpzip.codecs.exact.coder import encode_numbered, numberings
+from nnlpzip.codecs.exact.fixed import fit_fixed
 from nnlpzip.codecs.exact.lattices import probes
-from nnlpzip.codecs.exact.numbering import FixedLattice
 from nnlpzip.codecs.frame import EncodedFrame, Frame, Moments, Quality
 from nnlpzip.codecs.samples import Restorer, Samples, normalise, protect, representable
 from nnlpzip.wire import Writer
@@ -95,8 +95,9 @@ def _lossy(frame: Frame, samples: Samples) -> EncodedFrame | None:
 
 
 def _repeatable(frame: Frame, samples: Samples) -> EncodedFrame | None:
-    fills = [fill for fill in representable(frame.traits.fill_values, samples.parts.dtype) if fill]
-    if not (found := FixedLattice.fit(samples, frame.settings.target.value, fills)):
+    fills = representable(frame.traits.fill_values, samples.parts.dtype)
+    found = fit_fixed(samples, frame.settings.target.value, fills)
+    if not found:
         return None
     lattice, numbers, stray = found
     samples = samples.sparing(stray) if stray.any() else samples

@@ -5,7 +5,7 @@ import numpy as np
 from nnlpzip.codecs.layers.outline import describe_layers
 from nnlpzip.wire import Reader
 
-NUMBERINGS = ("integers", "fixed lattice", "split floats", "fitted lattice", "ranks")
+NUMBERINGS = ("integers", "fixed lattice", "split floats", "fitted lattice", "ranks", "zeroless lattice")
 
 
 def decode(reader: Reader, shape: tuple[int, ...], dtype: np.dtype, model: bytes | None) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,15 @@ from nnlpzip.arrays import ArrayTraits
 from nnlpzip.errors import ArgumentError
 from nnlpzip.settings import Effort, Settings, Target
 
+# These only move values, or turn them into a row of bytes, which is kept exact.
+HARMLESS_FILTERS = ("transpose", "reshape", "shuffle", "vlen-utf8", "vlen-bytes")
+
 
 @dataclass(frozen=True)
 class ChunkOptions:
     settings: Settings
-    fill_values: tuple[float, ...]
+    fill_values: tuple[float, ...]  # A complex one as its two parts.
+    filters: tuple[str, ...] = ()  # Those before the codec that change values.
 
     @classmethod
     def from_keywords(
@@ -24,7 +29,7 @@ class ChunkOptions:
         max_error: float | None = None,
         lossless: bool = False,
         effort: Effort = "default",
-        fill_values: Iterable[float] = (),
+        fill_values: Iterable[complex] = (),
         **others: object,
     ) -> "ChunkOptions":
         if others or (max_error is None and not lossless):
@@ -33,7 +38,7 @@ class ChunkOptions:
                 "no other target holds when a chunk is written in parts"
             )
         target = Target.from_keywords(max_error=max_error, lossless=lossless)
-        return cls(Settings(target, effort, "cpu", repeatable=True), _finite(fill_values))
+        return cls(Settings(target, effort, "cpu", repeatable=True), _finite_parts(fill_values))
 
     def to_keywords(self) -> dict[str, Any]:
         """As JSON, with the defaults left out."""
@@ -45,12 +50,46 @@ class ChunkOptions:
             keywords["fill_values"] = list(self.fill_values)
         return keywords
 
-    def encode(self, chunk: np.ndarray, more_fill_values: Iterable[float] = (), *, exact: bool = False) -> bytes:
+    def with_fill_value(self, fill_value: object) -> "ChunkOptions":
+        """For an array of that fill value, which may be of any type."""
+        if not self._is_lossy or not _is_number(fill_value):
+            return self
+        return replace(self, fill_values=_finite_parts((*self.fill_values, fill_value)))
+
+    def after_filters(self, names: Iterable[str]) -> "ChunkOptions":
+        changing = [name for name in names if name not in HARMLESS_FILTERS]
+        return replace(self, filters=tuple(dict.fromkeys(changing)))
+
+    def check_filters(self) -> None:
+        if self.filters and self._is_lossy:
+            raise ArgumentError(
+                f"max_error cannot hold after a filter ({', '.join(self.filters)}), since it would apply to "
+                "the filter's output; leave the filter out, or use lossless=True"
+            )
+
+    def encode(self, chunk: np.ndarray, *, exact: bool = False) -> bytes:
         """On one thread, since the caller spreads chunks over its own."""
-        traits = ArrayTraits(fill_values=_finite((*self.fill_values, *more_fill_values)), exact=exact)
+        self.check_filters()
+        traits = ArrayTraits(fill_values=self.fill_values, exact=exact)
         return compress_with(chunk, self.settings, threads=1, traits=traits)
 
+    @property
+    def _is_lossy(self) -> bool:
+        return self.settings.target.metric != "lossless"
 
-def _finite(values: Iterable[float]) -> tuple[float, ...]:
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Number | np.bool_) and not isinstance(value, np.timedelta64)
+
+
+def _finite_parts(values: Iterable[Any]) -> tuple[float, ...]:
     """NaN and infinities are always exact, and JSON cannot hold them."""
-    return tuple(dict.fromkeys(float(value) for value in values if math.isfinite(value)))
+    if not isinstance(values, Iterable):
+        raise ArgumentError(f"fill_values must be a list of numbers, not {values!r}")
+    parts = []
+    for value in values:
+        try:
+            parts += [float(value.real), float(value.imag)] if np.iscomplexobj(value) else [float(value)]
+        except (TypeError, ValueError, OverflowError):
+            raise ArgumentError(f"fill_values must hold numbers, not {value!r}") from None
+    return tuple(dict.fromkeys(filter(math.isfinite, parts)))

@@ -7,6 +7,7 @@ from numcodecs.abc import Codec
 from numcodecs.compat import ensure_bytes, ensure_ndarray, ndarray_copy
 
 from nnlpzip.api import decompress
+from nnlpzip.integrations import callers
 from nnlpzip.integrations.chunks import ChunkOptions
 
 
@@ -17,6 +18,7 @@ class Nnlpzip(Codec):
 
     def __init__(self, **keywords: Any) -> None:
         self._options = ChunkOptions.from_keywords(**keywords)
+        self._adapt_to_array()
 
     def encode(self, buf: Any) -> bytes:
         chunk = ensure_ndarray(buf)
@@ -27,7 +29,18 @@ class Nnlpzip(Codec):
         return ndarray_copy(decompress(ensure_bytes(buf), threads=1), out)
 
     def get_config(self) -> dict[str, Any]:
+        self._adapt_to_array()
         return {"id": self.codec_id, **self._options.to_keywords()}
 
     def __repr__(self) -> str:
         return f"Nnlpzip({', '.join(f'{key}={value!r}' for key, value in self._options.to_keywords().items())})"
+
+    def _adapt_to_array(self) -> None:
+        """Zarr makes the codec when it opens an array, and asks for its configuration when it creates one."""
+        array = callers.format_2_array(self.codec_id)
+        if array is None:
+            return
+        options = self._options.with_fill_value(array.fill_value).after_filters(array.filters)
+        if callers.is_creating_array():
+            options.check_filters()
+        self._options = options

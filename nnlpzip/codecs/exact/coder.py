@@ -7,9 +7,10 @@ import numpy as np
 
 from nnlpzip.codecs.dispatch import Codec
 from nnlpzip.codecs.domain import Domain, words_of
+from nnlpzip.codecs.exact.fixed import FixedLattice, ZerolessLattice
 from nnlpzip.codecs.exact.floats import SplitFloats
 from nnlpzip.codecs.exact.lattices import Lattices, Ranks
-from nnlpzip.codecs.exact.numbering import FixedLattice, Multiples, Numbering
+from nnlpzip.codecs.exact.numbering import Multiples, Numbering
 from nnlpzip.codecs.frame import Frame
 from nnlpzip.codecs.layers.outline import Outline
 from nnlpzip.codecs.layers.stack import decode_stack
@@ -17,7 +18,8 @@ from nnlpzip.codecs.samples import Restorer, Samples
 from nnlpzip.codecs.statistics import moments_of
 from nnlpzip.wire import Reader, Writer
 
-KINDS: tuple[Any, ...] = (Multiples, FixedLattice, SplitFloats, Lattices, Ranks)  # In the order of `NUMBERINGS`.
+# In the order of `NUMBERINGS`.
+KINDS: tuple[Any, ...] = (Multiples, FixedLattice, SplitFloats, Lattices, Ranks, ZerolessLattice)
 MAX_MIDDLE, MAX_REACH = 1 << 61, 1 << 51
 SPARSE = 3  # Ranks are tried where a lattice has this many points for each one in use.
 

@@ -1,6 +1,5 @@
-"""What all numberings share, and the two simplest."""
+"""What all numberings share, and the simplest."""
 
-import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,7 +10,6 @@ from nnlpzip.errors import CorruptError
 from nnlpzip.wire import Reader, Writer
 
 MAX_NUMBER = 1 << 50
-SPACING_BITS = 8  # So few, that a spacing times a number is nearly always exact.
 
 
 class Numbering(Protocol):
@@ -56,49 +54,3 @@ class Multiples:
         counts *= counts.dtype.type(self.factor)
         parts = counts.view(part) + restorer.domain.low
         return np.minimum(parts, 1) if restorer.dtype.kind == "b" else parts
-
-
-@dataclass(frozen=True)
-class FixedLattice:
-    """Multiples of a spacing that depends on the bound alone.
-
-    A decoded value lies between the original and its lattice point, so coding it again leads to the same point.
-    """
-
-    spacing: float
-
-    @classmethod
-    def fit(
-        cls, samples: Samples, bound: float, fills: list[np.generic]
-    ) -> "tuple[FixedLattice, np.ndarray, np.ndarray] | None":
-        """Also return the cells that cannot go to their lattice point, and so must stay as they are."""
-        domain = samples.restorer.domain
-        if domain.from_low or domain.exponent:
-            return None
-        if domain.integer:
-            spacing = 2.0 * math.floor(min(bound, 2.0**50)) + 1
-        else:
-            fraction, exponent = math.frexp(min(bound, 1e300) * (2 - 2.0**-16))
-            spacing = math.ldexp(math.floor(fraction * 2**SPACING_BITS), exponent - SPACING_BITS)
-        if not domain.peak < spacing * MAX_NUMBER:
-            return None
-        values = samples.working.astype(np.float64)
-        numbers = np.rint(values / spacing)
-        points = (numbers * spacing).astype(np.float64 if domain.integer else domain.part).astype(np.float64)
-        stray = (np.abs(points - values) > bound * (1 - 1e-9 * (not domain.integer))) | (
-            np.rint(points / spacing) != numbers
-        )
-        for fill in fills:
-            stray |= points == float(fill)  # type: ignore[arg-type]
-        return cls(spacing), np.nan_to_num(numbers).astype(np.int64), stray & (values == values)
-
-    def write(self, writer: Writer) -> None:
-        writer.float64(self.spacing)
-
-    @classmethod
-    def read(cls, reader: Reader, restorer: Restorer) -> "FixedLattice":
-        return cls(reader.float64())
-
-    def parts(self, numbers: np.ndarray, restorer: Restorer) -> np.ndarray:
-        domain = restorer.domain
-        return domain.to_parts((numbers * self.spacing).astype(domain.real))
