@@ -3,6 +3,8 @@
 import importlib
 from types import ModuleType
 
+import nnlpzip.sources  # noqa: F401 (first of all our modules, so that it sees the others being imported)
+
 
 class NnlpzipError(Exception):
     """The base of all nnlpzip's errors."""
@@ -14,6 +16,10 @@ class ArgumentError(NnlpzipError, ValueError):
 
 class InputError(NnlpzipError, ValueError):
     """The data to compress cannot be read or is not supported."""
+
+
+class InputChangedError(InputError):
+    """A file changed while it was being compressed."""
 
 
 class CorruptError(NnlpzipError, ValueError):

@@ -1,28 +1,26 @@
 """Compiles kernels with numba and keeps them on disk.
 
 numba's own cache does not notice a change in a kernel's helpers, trusts damaged files, and can mix up the
-entries of processes that start together. This one keeps one checksummed file per kernel and signature.
+entries of processes that start together. This one keeps one file per kernel, signature and version.
 """
 
-import contextlib
-import functools
 import hashlib
-import os
 import pickle
-import re
 import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
+import numpy as np
 from numba.core import caching, codegen, compiler, registry, serialize, types
 
-from nnlpzip import compiling
+from nnlpzip import compiling, sources
+from nnlpzip.forks import delaying_forks
+from nnlpzip.kernel_files import KernelFile
+from nnlpzip.stamps import stamp
 
-_PACKAGE_ROOT = Path(__file__).parent.parent
-_IMPORT = re.compile(rb"^from (nnlpzip[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_TOOLS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
 # Without numba's runtime a kernel cannot allocate, but it counts no references and loads much faster.
 _CONFIG: Any = numba.config
 _OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "boundscheck": None}
@@ -48,6 +46,10 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 class _Dispatcher(registry.CPUDispatcher):
     _cache: Any
+
+    def _compile_for_args(self, *args: Any, **kws: Any) -> Any:
+        with delaying_forks(urgent=True):
+            return super()._compile_for_args(*args, **kws)  # type: ignore[misc]
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         """Compile once for all constant arguments, not once for each."""
@@ -78,65 +80,27 @@ class _HelperLibrary(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-@functools.cache
-def _source(module: str) -> tuple[bytes, frozenset[str]]:
-    """A module's digest and the names that it imports from this package; nothing for a name that is no module."""
-    try:
-        text = (_PACKAGE_ROOT / f"{module.replace('.', '/')}.py").read_bytes()
-    except OSError:
-        return b"", frozenset()
-    imports = set()
-    for parent, names in _IMPORT.findall(text):
-        imports |= {parent, *(parent + b"." + name for name in re.findall(rb"\b[a-z_]+\b", names))}
-    return hashlib.sha256(text).digest(), frozenset(name.decode() for name in imports)
-
-
-@functools.cache
-def _stamp(module: str) -> bytes:
-    """Changes whenever the module, or anything of ours that it imports, does."""
-    seen, waiting = set(), {module}
-    while waiting:
-        seen |= waiting
-        waiting = set().union(*(_source(name)[1] for name in waiting)) - seen
-    return b"".join(_source(name)[0] for name in sorted(seen))
-
-
-@functools.cache
-def _folders() -> tuple[Path, ...]:
-    if _CONFIG.CACHE_DIR:
-        return (Path(_CONFIG.CACHE_DIR, "nnlpzip"),)
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return (Path(__file__).parent / "__pycache__", *([home / "nnlpzip"] if home.is_absolute() else []))
-
-
 class _Cache(caching.NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._module, self._name = function.__module__, function.__qualname__
-
-    def _file_name(self, signature: Any, generator: Any) -> str:
-        key = (self._module, signature, generator.magic_tuple(), numba.__version__, sys.version, _CONFIG.BOUNDSCHECK)
-        return f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.kernel"
-
-    def _checksum(self, body: bytes) -> bytes:
-        return hashlib.sha256(_stamp(self._module) + body).digest()
+        self._module = function.__module__
+        self._name = function.__qualname__
+        if not sources.is_ours(self._module):
+            sources.remember(self._module, function.__code__.co_filename)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        name = self._file_name(signature, context.codegen())
-        for folder in _folders():
-            with contextlib.suppress(OSError):
-                data = (folder / name).read_bytes()
-                if data[:32] == self._checksum(data[32:]):
-                    return compiler.CompileResult._rebuild(context, *pickle.loads(data[32:]))
-        compiling.announce()
-        return None
+        body = self._file(signature, context.codegen()).read()
+        if body is None:
+            compiling.announce()
+            return None
+        return compiler.CompileResult._rebuild(context, *pickle.loads(body))
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        body = serialize.dumps(result._reduce())
-        for folder in _folders():
-            with contextlib.suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                    written = Path(scratch, "kernel")
-                    written.write_bytes(self._checksum(body) + body)
-                    written.replace(folder / self._file_name(signature, result.codegen))
-                return
+        self._file(signature, result.codegen).write(serialize.dumps(result._reduce()))
+
+    def _file(self, signature: Any, generator: Any) -> KernelFile:
+        variant = _short_hash(self._module, signature, generator.magic_tuple(), _TOOLS, _CONFIG.BOUNDSCHECK)
+        return KernelFile(f"{self._name}-{variant}", _short_hash(stamp(self._module)), _CONFIG.CACHE_DIR)
+
+
+def _short_hash(*key: object) -> str:
+    return hashlib.sha256(repr(key).encode()).hexdigest()[:16]
