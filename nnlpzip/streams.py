@@ -11,7 +11,10 @@ import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO, Self, cast
+
+from nnlpzip.changes import check_unchanged
+from nnlpzip.cursors import Cursor
 
 LIVE_WAIT_SECONDS = 4.0  # How long samples from a slow pipe may wait for the rest of their frame.
 POLL_SECONDS = 0.2  # How soon a waiting read notices `Source.stop`.
@@ -38,7 +41,9 @@ class Source:
         self._ahead = bytearray()  # Taken from the stream, and not yet handed on.
         self._origin = 0
         self._closing = contextlib.ExitStack()
+        self._watched: list[tuple[os.stat_result, Path | int]] = []
         if _is_file(stream):
+            self._watch()
             self._origin = stream.tell()
             self.size = stream.seek(0, os.SEEK_END) - self._origin
             stream.seek(self._origin)
@@ -53,8 +58,11 @@ class Source:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """A change in a file that is being compressed can show as any error, and is then its true cause."""
+        with contextlib.closing(self):
+            if self._hashed is not None and isinstance(error, Exception) and not isinstance(error, BrokenPipeError):
+                self.check_unchanged()
 
     def close(self) -> None:
         self._closing.close()
@@ -68,7 +76,10 @@ class Source:
         self._hashed = (0, 0)
 
     def fingerprint(self) -> tuple[int, int]:
-        """The size and CRC-32 of all the input. Reads whatever has not been read in order."""
+        """The size and CRC-32 of all the input. Reads whatever has not been read in order.
+
+        Call after reading: a file that has changed since it was opened is an error.
+        """
         assert self._hashed is not None
         if self.size is not None:
             self.seek(self._hashed[0])
@@ -78,7 +89,17 @@ class Source:
                 pass
             self._ahead.clear()
             self.position = self._n_received
+        self.check_unchanged()
         return self._hashed
+
+    def check_unchanged(self) -> None:
+        for status, file in self._watched:
+            check_unchanged(status, file)
+
+    def cursor(self) -> "Source":
+        """Another source for the same file, which shares no state with any other thread or process."""
+        assert self.size is not None
+        return Source(cast(BinaryIO, Cursor(self._stream, self._origin, self.size)), self.name)
 
     def hold_if_short(self, n_bytes: int, seconds: float) -> None:
         """If a pipe ends within that many bytes and seconds, make it a source that can be read again."""
@@ -166,6 +187,12 @@ class Source:
             copy.flush()
             self.seek(0)
         return self.path
+
+    def _watch(self) -> None:
+        """The path as well as the open file, since libraries open it again."""
+        with contextlib.suppress(OSError, AttributeError):  # A stream in memory has no descriptor.
+            files: list[Path | int] = [self.path.absolute()] if self.path else []
+            self._watched = [(os.stat(file), file) for file in (*files, self._stream.fileno())]
 
     def _read_ahead(self, n_bytes: int, deadline: float | None = None) -> None:
         if (n_missing := n_bytes - len(self._ahead)) > 0:

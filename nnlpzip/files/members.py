@@ -3,16 +3,18 @@
 import os
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from nnlpzip.changes import check_unchanged
 from nnlpzip.container.bodies import MemberEnd, MemberStart, Node
 from nnlpzip.container.encode import Recipe
 from nnlpzip.container.writer import Piece
+from nnlpzip.errors import InputChangedError
 from nnlpzip.files.pack import Note, file_jobs, stored_jobs
 from nnlpzip.formats.base import Format, RawLayout
 from nnlpzip.parallel import ONE_THREAD, Job, run_in_order
@@ -34,6 +36,24 @@ class TreeEntry:
     @property
     def is_small(self) -> bool:
         return self.status.st_size <= SMALL_FILE_BYTES
+
+    def refreshed(self) -> "TreeEntry":
+        """With a file's status as it is now. Its turn may come long after the folder was listed."""
+        if stat.S_ISREG(self.status.st_mode):
+            with suppress(OSError):  # Opening it will report that.
+                status = self.path.stat()
+                if stat.S_ISREG(status.st_mode):
+                    return replace(self, status=status)
+        return self
+
+    def cause_of(self, error: Exception) -> Exception:
+        """A change in the file can show as any error, on any thread."""
+        if stat.S_ISREG(self.status.st_mode) and not isinstance(error, FileNotFoundError):
+            try:
+                check_unchanged(self.status, self.path)
+            except InputChangedError as change:
+                return change
+        return error
 
     def start_in_archive(self) -> MemberStart:
         mode = self.status.st_mode
@@ -85,7 +105,7 @@ class MemberCoder:
         return list(self.results(batch)), self.recipe.matched
 
     def _jobs(self, entries: list[TreeEntry]) -> Iterator[Any]:
-        for entry in entries:
+        for entry in map(TreeEntry.refreshed, entries):
             yield entry
             try:
                 for job in self._entry_jobs(entry):

@@ -12,7 +12,7 @@ from nnlpzip.container.budget import BudgetError
 from nnlpzip.container.encode import Recipe
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.container.writer import Piece, StreamWriter
-from nnlpzip.errors import ArgumentError
+from nnlpzip.errors import ArgumentError, InputChangedError
 from nnlpzip.files.events import Observer
 from nnlpzip.files.members import MemberCoder, Result, TreeEntry
 from nnlpzip.files.pack import Note, n_input_bytes
@@ -125,13 +125,14 @@ def _pack(results: Iterable[Result], packer: Packer, observer: Observer) -> list
         elif entry is None:
             continue
         elif isinstance(piece, Exception):
-            if isinstance(piece, ArgumentError) and not isinstance(piece, BudgetError):
-                raise piece  # The options are at fault, not the file.
+            error = entry.cause_of(piece)
+            if isinstance(error, ArgumentError) and not isinstance(error, BudgetError):
+                raise error  # The options are at fault, not the file.
             packer.abandon()
-            if entry.refusal or not stat.S_ISREG(entry.status.st_mode):
-                observer.fail(os.fspath(entry.path), piece)
+            if entry.refusal or isinstance(error, InputChangedError) or not stat.S_ISREG(entry.status.st_mode):
+                observer.fail(os.fspath(entry.path), error)
             else:
-                refused.append(replace(entry, refusal=piece.with_traceback(None)))
+                refused.append(replace(entry, refusal=error.with_traceback(None)))
             entry = None
         elif isinstance(piece, Note):
             if not piece.routine:
