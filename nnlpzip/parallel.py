@@ -61,7 +61,10 @@ def run_in_order(jobs: Iterable[Any], workers: Workers) -> Generator[Any, None, 
 
 class _Pool:
     def __init__(self, workers: Workers) -> None:
-        from concurrent.futures import ThreadPoolExecutor
+        from nnlpzip.forks import delaying_forks
+
+        with delaying_forks():
+            from concurrent.futures import ThreadPoolExecutor
 
         self._workers = workers
         self._executor = ThreadPoolExecutor(workers.n_threads, "nnlpzip")

@@ -1,6 +1,5 @@
 """Finds the arrays of a file and the frames of each, so that any frame can be decoded on its own."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
+from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, unpack_bytes
 from nnlpzip.container.index import Entry, read_index
 from nnlpzip.container.items import (
     Item,
@@ -25,17 +24,36 @@ from nnlpzip.errors import CorruptError
 from nnlpzip.streams import Source
 
 Tile = tuple[Place, Callable[[], np.ndarray]]  # Where a frame lies, and what decodes it.
+RecordReader = Callable[[], Record]
+HDF5_FORMAT = 9  # The part before each of its arrays lists the paths of all the datasets that hold those values.
 
 
 @dataclass(slots=True)
 class ListedArray:
     member: MemberStart
+    read_part_before: RecordReader | None  # The last part of bytes before the array.
     tiles: list[Tile] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         """The array's own name, after its member's path if it is in an archive."""
-        return "/".join(filter(None, (self.member.path, self.tiles[0][0].spec.name.lstrip("/"))))
+        return self._full_name(self.tiles[0][0].spec.name)
+
+    def all_names(self) -> list[str]:
+        """Equal variables of an HDF5 file are coded once, under the name of the first."""
+        if self.member.format != HDF5_FORMAT or self.read_part_before is None:
+            return [self.name]
+        try:
+            paths = unpack_bytes(self.read_part_before().body).decode("utf-8", "replace")
+        except CorruptError:  # That must not hide the array itself.
+            return [self.name]
+        return [self.name, *map(self._full_name, paths.split("\0")[1:])]
+
+    def is_called(self, name: str) -> bool:
+        return name == self.name or (name.startswith(self.member.path) and name in self.all_names())
+
+    def _full_name(self, name: str) -> str:
+        return "/".join(filter(None, (self.member.path, name.lstrip("/"))))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -45,7 +63,8 @@ class ListedArray:
 
 def arrays_in_memory(source: Source) -> list[ListedArray]:
     """Check and keep every record."""
-    return _list_items(parse_items(read_records(source), source), lambda frame: frame.decode)
+    items = parse_items(read_records(source), source)
+    return _list_items(items, lambda frame: frame.decode, lambda record: lambda: record)
 
 
 def final_length(source: Source) -> int | None:
@@ -69,22 +88,24 @@ def _place_at(source: Source, entry: Entry) -> Place:
 
 
 class Catalog:
-    """The arrays of a file that stays open. Frames are read when they are wanted, by any thread."""
+    """The arrays of a file that stays open. Frames are read when they are wanted, by any thread or fork."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._lock = threading.Lock()
         if (entries := read_index(source)) is not None:
             self.arrays = list(self._list_entries(entries))
         else:
             items = parse_items(read_records(source, skim=True), source)
-            self.arrays = _list_items(
-                items, lambda f: partial(self._decode, f.record.offset, f.record.number, f.place, f.model)
-            )
+            self.arrays = _list_items(items, self._decoder, self._reader)
+
+    def _decoder(self, frame: StoredFrame) -> Callable[[], np.ndarray]:
+        return partial(self._decode, frame.record.offset, frame.record.number, frame.place, frame.model)
+
+    def _reader(self, record: Record | Entry) -> RecordReader:
+        return partial(self._record, record.offset, record.number)
 
     def _record(self, offset: int, number: int) -> Record:
-        with self._lock:
-            return read_record_at(self._source, offset, number)
+        return read_record_at(self._source.cursor(), offset, number)
 
     def _decode(self, offset: int, number: int, place: Place, model: bytes | None) -> np.ndarray:
         frame = parse_frame(self._record(offset, number), model)
@@ -94,21 +115,25 @@ class Catalog:
 
     def _list_entries(self, entries: list[Entry]) -> Iterator[ListedArray]:
         member, model = MemberStart(), None
-        pending: list[list[Entry]] = []  # The arrays of a member count only if it was not abandoned.
+        part_before = None
+        # The arrays of a member count only if it was not abandoned.
+        pending: list[tuple[RecordReader | None, list[Entry]]] = []
         for _, group in groupby(entries, lambda entry: entry.number - entry.tile_number):
             first, *_ = run = list(group)
             if first.type == Type.SAMPLES:
-                pending.append(run)
+                pending.append((part_before, run))
+            elif first.type == Type.BYTES:
+                part_before = self._reader(first)
             elif first.type == Type.MODEL:
                 model = parse_model(self._record(first.offset, first.number))
-            elif first.type != Type.BYTES:
+            else:
                 edge = parse_edge(self._record(first.offset, first.number))
                 if isinstance(edge, MemberStart):
                     member = edge
                 elif edge.ending != Ending.ABANDONED:
-                    yield from (ListedArray(member, self._list_tiles(run, model)) for run in pending)
+                    yield from (ListedArray(member, part, self._list_tiles(run, model)) for part, run in pending)
                 pending = []
-        yield from (ListedArray(member, self._list_tiles(run, model)) for run in pending)
+        yield from (ListedArray(member, part, self._list_tiles(run, model)) for part, run in pending)
 
     def _list_tiles(self, run: list[Entry], model: bytes | None) -> list[Tile]:
         """Only the last frame's head is read; the index and that give the places of the rest."""
@@ -127,15 +152,22 @@ class Catalog:
         return tiles
 
 
-def _list_items(items: Iterable[Item], decoder: Callable[[StoredFrame], Callable[[], np.ndarray]]) -> list[ListedArray]:
+def _list_items(
+    items: Iterable[Item],
+    decoder: Callable[[StoredFrame], Callable[[], np.ndarray]],
+    reader: Callable[[Record], RecordReader],
+) -> list[ListedArray]:
     arrays: list[ListedArray] = []
     member, n_before = MemberStart(), 0
+    part_before = None
     for item in items:
         content = item.content
         if isinstance(content, StoredFrame):
             if content.place.number == 0:
-                arrays.append(ListedArray(member))
+                arrays.append(ListedArray(member, part_before))
             arrays[-1].tiles.append((content.place, decoder(content)))
+        elif isinstance(content, Record):
+            part_before = reader(content)
         elif isinstance(content, MemberStart):
             member, n_before = content, len(arrays)
         elif isinstance(content, MemberEnd) and content.ending == Ending.ABANDONED:

@@ -15,10 +15,11 @@ from nnlpzip.container.dtypes import coded_dtype
 from nnlpzip.container.keys import Picks, split_key
 from nnlpzip.container.parts import Region, cut
 from nnlpzip.errors import ArgumentError, CorruptError, LimitError
+from nnlpzip.forks import delaying_forks
 from nnlpzip.parallel import ONE_THREAD, Job, Workers, run_in_order
 from nnlpzip.streams import Source
 
-MAX_NAMES_SHOWN = 12
+MAX_NAMES_SHOWN = 500  # All of one file's, but not those of a large archive.
 N_FRAMES_KEPT = 2
 
 
@@ -44,7 +45,7 @@ class TiledArray:
 
     def read_all(self, workers: Workers) -> np.ndarray:
         if len(self._tiles) == 1:
-            values = self._tiles[0][1]().view(self.spec.dtype)
+            values = _decoded(self._tiles[0][1]).view(self.spec.dtype)
             return np.asfortranarray(values) if self.spec.fortran and values.ndim else values
         return self._gather([range(size) for size in self.shape], workers)
 
@@ -81,7 +82,7 @@ class TiledArray:
     ) -> None:
         whole = values = next((kept for owner, kept in self._kept if owner is decode), None)
         if whole is None or values is None:
-            whole = values = decode()
+            whole = values = _decoded(decode)
         for axis, (wanted, here, outer) in enumerate(zip(picks, target, region, strict=True)):
             inside = wanted[here]
             if isinstance(inside, range):
@@ -93,6 +94,21 @@ class TiledArray:
         cut(out, target)[...] = values
         if values.size < whole.size:  # The next slice often wants more of the same frame.
             self._kept = [(decode, whole), *(kept for kept in self._kept if kept[0] is not decode)][:N_FRAMES_KEPT]
+
+
+def _decoded(decode: Callable[[], np.ndarray]) -> np.ndarray:
+    with delaying_forks():
+        return decode()
+
+
+def _choices(arrays: list[ListedArray]) -> str:
+    names = list(dict.fromkeys(name for array in arrays for name in array.all_names()))
+    if not names:
+        return "it holds no array"
+    shown = ", ".join(map(repr, names[:MAX_NAMES_SHOWN]))
+    if len(names) > MAX_NAMES_SHOWN:
+        shown += f", and {len(names) - MAX_NAMES_SHOWN:,} more"
+    return f"choose an array with nnlpzip.open(path, name=...): {shown}"
 
 
 class ChosenArray:
@@ -117,12 +133,10 @@ class ChosenArray:
             return
         if name is None and len(names) == 1:
             name = names[0]
-        if name is None or name.lstrip("/") not in names:
-            shown = ", ".join(map(repr, names[:MAX_NAMES_SHOWN])) + ", ..." * (len(names) > MAX_NAMES_SHOWN)
-            raise ArgumentError(
-                f"choose an array with nnlpzip.open(path, name=...): {shown}" if names else "it holds no array"
-            )
-        self.data = TiledArray([array for array in arrays if array.name == name.lstrip("/")])
+        chosen = [array for array in arrays if name is not None and array.is_called(name.lstrip("/"))]
+        if not chosen:
+            raise ArgumentError(_choices(arrays))
+        self.data = TiledArray(chosen)
 
     def read(self, how: Callable[[TiledArray], Any]) -> Any:
         values = how(self.data)
@@ -138,7 +152,7 @@ class ChosenArray:
 class LazyArray:
     """What `nnlpzip.open` returns for reading. Index it as a NumPy array; `np.asarray` decodes it all.
 
-    It may be shared between threads, and pickled to other processes that see the same file.
+    It may be shared between threads, used after a fork, and pickled to other processes that see the same file.
     """
 
     def __init__(self, path: Path, name: str | None, workers: Workers) -> None:
