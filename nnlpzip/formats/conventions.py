@@ -1,32 +1,22 @@
 """What the names and attributes of a dataset's variables say about their values (the CF conventions, mostly)."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.parts import ArraySource, ArraySpec, Region
+from nnlpzip.formats.attributes import Attributes, numbers_in, text_in
 
-Attributes = Mapping[str, object]
-# Attributes that name the variables which place this one in space and time.
-_POINTERS = ("coordinates", "bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms")
-_MARKS_OF_EXACT = ("axis", "flag_values", "flag_masks", "compress", "cf_role", "sample_dimension", "instance_dimension")
 _VALIDITY = ("valid_range", "valid_min", "valid_max")
-ATTRIBUTE_NAMES = (
-    *_POINTERS,
-    *_MARKS_OF_EXACT,
-    *_VALIDITY,
-    *("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "units", "standard_name"),
-    *("CLASS", "MATLAB_class"),
-)
+ATTRIBUTE_NAMES = (*_VALIDITY, "_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
 _COORDINATE_NAME = re.compile(
     r".*(^|[\W_])(time|times|date|datetime|timestamps?|epoch|utc|m?jd|x?lat|x?long?|latitude|longitude|bnds|bounds)"
     r"([\W_]?[0-9]*| ?[(\[].*|_(s|sec|ms|us|ns|deg|[uv]|rho))",
     re.DOTALL,
 )
-_COORDINATE_UNITS = re.compile(r"degrees?_?(north|east|N|E)|\w+ +since .*")
 _NETCDF_FLOAT_FILL = 9.969209968386869e36
 _MAX_INVALID_VALUES = 16
 
@@ -53,22 +43,23 @@ def is_coordinate_name(name: str) -> bool:
     return _COORDINATE_NAME.fullmatch(words.lower()) is not None
 
 
-def named_as_coordinates(variables: Iterable[Attributes]) -> set[str]:
-    """The last parts of the names that these variables give as their coordinates, bounds and the like."""
-    texts = (_text(attributes.get(key)) for attributes in variables for key in _POINTERS)
-    return {word.rpartition("/")[2] for text in texts for word in text.split()}
+def is_packed(attributes: Attributes) -> bool:
+    scale = numbers_in(attributes.get("scale_factor"))
+    offset = numbers_in(attributes.get("add_offset"))
+    return bool((scale != 1).any() or offset.any())
 
 
-def interpret(name: str, dtype: np.dtype, attributes: Attributes, blocks: Iterator[np.ndarray]) -> Meaning:
-    """`blocks` gives all the stored values; they are read only for a variable that declares a valid range."""
-    if _is_exact(name, attributes):
-        return Meaning(dtype, ArrayTraits(exact=True))
+def interpret(dtype: np.dtype, attributes: Attributes, blocks: Iterator[np.ndarray]) -> Meaning:
+    """`blocks` gives all the stored values; they are read only for a variable that declares a valid range.
+
+    It is exact only if too many of them lie outside that.
+    """
     stored = dtype
-    if dtype.kind == "i" and _text(attributes.get("_Unsigned")).lower() == "true":
+    if dtype.kind == "i" and text_in(attributes.get("_Unsigned")).lower() == "true":
         dtype = np.dtype(dtype.str.replace("i", "u"))
 
     def values_of(key: str) -> list[float]:
-        values = _numbers(attributes.get(key))
+        values = numbers_in(attributes.get(key))
         if dtype != stored and values.dtype.kind == "i":
             values = values.astype(stored).view(dtype)
         with np.errstate(over="ignore"):  # Readers compare in the variable's own type.
@@ -83,17 +74,6 @@ def interpret(name: str, dtype: np.dtype, attributes: Attributes, blocks: Iterat
         fills |= invalid
     fill_values = tuple(sorted(fill for fill in fills if _can_hold(dtype, fill)))
     return Meaning(dtype, ArrayTraits(fill_values=fill_values), *_packing(dtype, attributes))
-
-
-def _is_exact(name: str, attributes: Attributes) -> bool:
-    return (
-        is_coordinate_name(name)
-        or any(key in attributes for key in _MARKS_OF_EXACT)
-        or _text(attributes.get("standard_name")) in ("time", "latitude", "longitude")
-        or _COORDINATE_UNITS.fullmatch(_text(attributes.get("units"))) is not None
-        or _text(attributes.get("CLASS")) == "DIMENSION_SCALE"
-        or _text(attributes.get("MATLAB_class")) in ("char", "logical")
-    )
 
 
 def _default_fill(dtype: np.dtype, attributes: Attributes) -> list[float]:
@@ -127,7 +107,7 @@ def _invalid_values(blocks: Iterator[np.ndarray], low: float, high: float) -> se
 
 def _packing(dtype: np.dtype, attributes: Attributes) -> tuple[float, float]:
     """One step of a packed variable, and by how much the rounding of unpacked values may stretch an error."""
-    scale, offset = _numbers(attributes.get("scale_factor")), _numbers(attributes.get("add_offset"))
+    scale, offset = numbers_in(attributes.get("scale_factor")), numbers_in(attributes.get("add_offset"))
     step = abs(float(scale[0])) if scale.size else 1.0
     shift = abs(float(offset[0])) if offset.size else 0.0
     if not 0 < step < np.inf or not shift < np.inf:
@@ -136,14 +116,3 @@ def _packing(dtype: np.dtype, attributes: Attributes) -> tuple[float, float]:
         return step, 1.0
     is_single = dtype.itemsize <= 2 and "f4" in (scale.dtype.str[1:], offset.dtype.str[1:])
     return step, 1 + (2.0**-23 if is_single else 2.0**-52) * (2 * np.iinfo(dtype).max + min(shift / step, 2.0**53))
-
-
-def _numbers(value: object) -> np.ndarray:
-    numbers = np.ravel(np.asarray(() if value is None else value))
-    return numbers if numbers.dtype.kind in "iuf" else np.empty(0)
-
-
-def _text(value: object) -> str:
-    if isinstance(value, np.ndarray | list):
-        return " ".join(_text(item) for item in np.ravel(value) if isinstance(item, str | bytes))
-    return value.decode("utf-8", "replace") if isinstance(value, bytes) else value if isinstance(value, str) else ""

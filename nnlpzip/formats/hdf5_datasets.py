@@ -1,45 +1,26 @@
 """One HDF5 dataset: whether it can be taken out of its file, where its bytes lie, and reading and writing it."""
 
-import contextlib
+import functools
+import io
 import itertools
 import math
 import mmap
-import os
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nnlpzip.container.parts import Region, region_shape
-from nnlpzip.errors import import_extra
-from nnlpzip.formats.plain import MIN_VALUES
+from nnlpzip.container.parts import ArraySpec, Region, region_shape
+from nnlpzip.formats.hdf5_filters import pipeline
+from nnlpzip.formats.hdf5_library import h5py
+from nnlpzip.formats.hdf5_skeleton import Extent
+from nnlpzip.formats.plain import MIN_VALUES, blocks
 
-h5py: Any = import_extra("h5py", "hdf5", "HDF5 or netCDF 4")
-
-Extent = tuple[int, int]  # An offset in the file, and a size.
-# Lossless, and built into h5py, so that no plug-in is loaded. A lossy filter would add its own error on the way back.
-_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_LZF}
+_NOT_NUMBERS = (h5py.h5t.STRING, h5py.h5t.REFERENCE, h5py.h5t.OPAQUE)
+_TYPE_NAMES = {h5py.h5t.COMPOUND: "a compound", h5py.h5t.ENUM: "an enumerated", h5py.h5t.VLEN: "a variable-length"}
 _MAX_BAND_BYTES = 1 << 27  # A larger band waits in a temporary file.
 _MAX_CHUNKS_AT_ONCE = 1 << 12  # HDF5 takes kilobytes of memory for each chunk of a selection.
-
-
-@contextlib.contextmanager
-def open_to_fill(path: Path) -> Iterator[Any]:
-    """Without caches for values: HDF5 crashes if the disk is full when it empties one on closing a dataset."""
-    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
-    access.set_cache(0, 1, 0, 0.0)
-    access.set_sieve_buf_size(0)
-    access.set_file_locking(False, False)
-    file = h5py.File(h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDWR, access))
-    try:
-        yield file
-    except BaseException:
-        with contextlib.suppress(OSError, RuntimeError):  # The first error is the one that names the cause.
-            file.close()
-        raise
-    file.close()
 
 
 def open_plain(file: Any, path: bytes) -> Any:
@@ -51,40 +32,58 @@ def open_plain(file: Any, path: bytes) -> Any:
             return None
         opened = h5py.h5o.open(group, link)
         group = opened if isinstance(opened, h5py.h5g.GroupID) else group
-    if not isinstance(opened, h5py.h5d.DatasetID):
-        return None
-    properties = opened.get_create_plist()  # Before anything else: a virtual dataset opens its sources for its shape.
-    if properties.get_layout() not in (h5py.h5d.CONTIGUOUS, h5py.h5d.CHUNKED) or properties.get_external_count():
-        return None
-    if any(properties.get_filter(index)[0] not in _FILTERS for index in range(properties.get_nfilters())):
-        return None
-    if not opened.shape or math.prod(opened.shape) < MIN_VALUES or not _is_plain_number(opened.get_type()):
+    if not isinstance(opened, h5py.h5d.DatasetID) or obstacle(opened):
         return None
     return h5py.Dataset(opened)
 
 
-def extents(dataset: Any, stream: Any) -> list[Extent] | None:
-    """Where the values lie in the file, in the order of the chunks. None if most of them were never written."""
-    if not dataset.chunks:
-        return [(dataset.id.get_offset(), dataset.nbytes)] if dataset.id.get_storage_size() else None
-    chunks: list[Any] = []
-    dataset.id.chunk_iter(chunks.append)
-    n_places = math.prod(-(-size // chunk) for size, chunk in zip(dataset.shape, dataset.chunks, strict=True))
-    if 2 * len(chunks) < n_places:
-        return None
-    chunks.sort(key=lambda chunk: chunk.chunk_offset)
-    largest = max(chunks, key=lambda chunk: chunk.size)
-    stored = dataset.id.read_direct_chunk(largest.chunk_offset)[1]
-    for base in (0, dataset.file.userblock_size):  # HDF5's versions disagree on where these offsets count from.
-        stream.seek(base + largest.byte_offset)
-        if stream.read(len(stored)) == stored:
-            return [(base + chunk.byte_offset, chunk.size) for chunk in chunks]
+def obstacle(dataset_id: Any) -> str | None:
+    """Why the values cannot be taken out of the file, if they cannot."""
+    properties = dataset_id.get_create_plist()
+    if _is_virtual(dataset_id) or properties.get_external_count():
+        return "stored elsewhere"
+    if math.prod(shape_of(dataset_id)) < MIN_VALUES:
+        return f"fewer than {MIN_VALUES} values"
+    file_type = dataset_id.get_type()
+    if not _is_plain_number(file_type):
+        return f"of {_TYPE_NAMES.get(file_type.get_class(), 'an unusual')} type"
+    if properties.get_layout() == h5py.h5d.COMPACT:
+        return "compact layout"
+    for each in pipeline(dataset_id):
+        if not each.is_lossless:
+            return f"the filter {each} is lossy or unknown"
     return None
 
 
+def is_worth_naming(dataset_id: Any) -> bool:
+    """Whether a user would miss it among the coded ones. netCDF's dimensions are datasets that are never written."""
+    if dataset_id.get_type().get_class() in _NOT_NUMBERS:
+        return False
+    if _is_virtual(dataset_id):
+        return True
+    return math.prod(shape_of(dataset_id)) >= MIN_VALUES and dataset_id.get_storage_size() > 0
+
+
+def shape_of(dataset_id: Any) -> tuple[int, ...]:
+    """A virtual dataset counts as empty, since it would open its sources to learn its shape."""
+    shape = None if _is_virtual(dataset_id) else dataset_id.shape
+    return (0,) if shape is None else tuple(shape)
+
+
+def extents(dataset: Any) -> list[Extent] | None:
+    """Where the values lie in the file. None if most of them were never written."""
+    if not dataset.chunks:
+        return [(dataset.id.get_offset(), dataset.nbytes)] if dataset.id.get_storage_size() else None
+    user_block = dataset.file.userblock_size
+    base = user_block if user_block and _counts_from_superblock() else 0
+    found: list[Extent] = []
+    # The chunks' coordinates are not used: HDF5 gives wrong ones if the one unlimited axis is not the first.
+    dataset.id.chunk_iter(lambda chunk: found.append((base + chunk.byte_offset, chunk.size)))
+    return found if 2 * len(found) >= _n_chunks(dataset) else None
+
+
 def is_fully_written(dataset: Any) -> bool:
-    n_places = (-(-size // chunk) for size, chunk in zip(dataset.shape, dataset.chunks or (), strict=False))
-    return not dataset.chunks or dataset.id.get_num_chunks() == math.prod(n_places)
+    return not dataset.chunks or dataset.id.get_num_chunks() == _n_chunks(dataset)
 
 
 def release_chunks(dataset: Any) -> None:
@@ -93,13 +92,19 @@ def release_chunks(dataset: Any) -> None:
         shape = dataset.shape
         dataset.id.set_extent((0, *shape[1:]))
         dataset.id.set_extent(shape)
+        if dataset.id.get_num_chunks():
+            raise ValueError("its old chunks cannot be freed")
+
+
+def read_blocks(dataset: Any) -> Iterator[np.ndarray]:
+    return map(Bands([dataset]).read, blocks(ArraySpec(dataset.dtype, dataset.shape)))
 
 
 class Bands:
     """Moves slabs through *bands*, whole rows of chunks, so that no chunk is unpacked or packed more than once."""
 
     def __init__(self, datasets: list[Any]) -> None:
-        """All the datasets are alike. The first is read; all are written."""
+        """All the datasets are alike. The first is read; all get the same bytes, which HDF5 must not convert."""
         self._datasets = datasets
         self._shape, self._dtype = datasets[0].shape, datasets[0].dtype
         self._chunk = datasets[0].chunks
@@ -123,7 +128,7 @@ class Bands:
     def write(self, region: Region, slab: np.ndarray) -> None:
         if not self._chunk:
             for dataset in self._datasets:
-                dataset[region] = slab
+                dataset[region] = slab.view(dataset.dtype)
             return
         for band, in_band, in_slab in self._overlaps(region):
             if band != self._band:
@@ -133,7 +138,7 @@ class Bands:
             if all(axis.stop == size for axis, size in zip(in_band, self._values.shape, strict=True)):
                 for in_file, in_values in self._pieces():
                     for dataset in self._datasets:
-                        dataset[in_file] = self._values[in_values]
+                        dataset[in_file] = self._values[in_values].view(dataset.dtype)
 
     def _overlaps(self, region: Region) -> Iterator[tuple[Region, Region, slice]]:
         """Each band that a slab touches, with the part of the band and the rows of the slab that they share."""
@@ -176,6 +181,27 @@ class Bands:
         for piece in itertools.product(*cuts):
             yield (slice(offset + piece[0].start, offset + piece[0].stop), *piece[1:]), piece
             self._release_pages()
+
+
+def _is_virtual(dataset_id: Any) -> bool:
+    return bool(dataset_id.get_create_plist().get_layout() == h5py.h5d.VIRTUAL)
+
+
+def _n_chunks(dataset: Any) -> int:
+    return int(math.prod(-(-size // chunk) for size, chunk in zip(dataset.shape, dataset.chunks, strict=True)))
+
+
+@functools.cache
+def _counts_from_superblock() -> bool:
+    """Whether the offsets of chunks leave out the user block. HDF5's versions disagree, so this one is tried."""
+    marker = b"where does this chunk lie?"
+    stream = io.BytesIO()
+    offsets: list[int] = []
+    with h5py.File(stream, "w", userblock_size=512) as file:
+        dataset = file.create_dataset("trial", data=np.frombuffer(marker, np.uint8), chunks=(len(marker),))
+        file.flush()
+        dataset.id.chunk_iter(lambda chunk: offsets.append(chunk.byte_offset))
+    return offsets != [stream.getvalue().index(marker)]
 
 
 def _is_plain_number(file_type: Any) -> bool:

@@ -13,6 +13,8 @@ from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.parts import ArraySpec, DecodedArray, DecodedPart, Part
 from nnlpzip.errors import ArgumentError, CorruptError, InputError
 from nnlpzip.formats.base import Intake, StoreExactly
+from nnlpzip.formats.integers import IntegerRule, n_values
+from nnlpzip.formats.left_alone import LeftAlone
 from nnlpzip.formats.plain import array_at, row_bytes, write_array
 from nnlpzip.streams import Sink, Source
 
@@ -23,17 +25,36 @@ _ALIGNMENT = 64
 
 
 def split(source: Source, intake: Intake) -> Iterator[Part]:
+    left_alone = LeftAlone()
+    rule = IntegerRule(None if source.size is None else _specs(source), intake.target_for, left_alone)
+    for number, (header, spec) in enumerate(_headers(source)):
+        if header != standard_header(spec):
+            yield header
+        seems_alone = source.size is None and number == 0  # Whether more will come down a pipe cannot be known.
+        yield array_at(source, spec, ArrayTraits(exact=not seems_alone and rule.spares(spec)))
+    intake.notes += left_alone.notes()
+    yield from source.chunks()
+
+
+def _headers(source: Source) -> Iterator[tuple[bytes, ArraySpec]]:
+    """Reads each header. The caller moves past the values that follow it."""
     header, spec = peek_header(source)
     while True:
         source.read(len(header))
-        if header != standard_header(spec):
-            yield header
-        yield array_at(source, spec, ArrayTraits())
+        yield header, spec
         try:
             header, spec = peek_header(source)
         except InputError:
-            break
-    yield from source.chunks()
+            return
+
+
+def _specs(source: Source) -> Iterator[ArraySpec]:
+    """Looks ahead through a file, and goes back."""
+    start = source.position
+    for _, spec in _headers(source):
+        yield spec
+        source.seek(source.position + n_values(spec) * spec.dtype.itemsize)
+    source.seek(start)
 
 
 def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:

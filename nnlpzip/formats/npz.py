@@ -1,5 +1,6 @@
 """NumPy's .npz: a zip of .npy files. A member that holds no plain array keeps its bytes."""
 
+import contextlib
 import json
 import zipfile
 import zlib
@@ -8,15 +9,18 @@ from dataclasses import replace
 from typing import IO, BinaryIO, cast
 
 from nnlpzip.arrays import ArrayTraits
-from nnlpzip.container.parts import DecodedPart, Part
+from nnlpzip.container.parts import ArraySpec, DecodedPart, Part
 from nnlpzip.errors import CorruptError, InputError
 from nnlpzip.formats.base import Intake, StoreExactly
 from nnlpzip.formats.detect import UnknownFormatError
+from nnlpzip.formats.integers import IntegerRule
+from nnlpzip.formats.left_alone import LeftAlone
 from nnlpzip.formats.npy import peek_header, write_npy
 from nnlpzip.formats.plain import array_at, concatenate, next_bytes
 from nnlpzip.streams import Sink, Source
 
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_MIN_NOTED_BYTES = 1 << 12
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 
 
@@ -51,14 +55,17 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
     try:
         with zipfile.ZipFile(source.as_path()) as archive:
             _check_restorable(archive)
+            left_alone = LeftAlone()
+            rule = IntegerRule(_specs(archive), intake.target_for, left_alone)
             intake.verbatim = False
             yield archive.comment
             for info in archive.infolist():
                 fields = [info.filename, info.compress_type, info.date_time, info.create_system, info.external_attr]
                 yield json.dumps(fields, separators=(",", ":")).encode()
-                with archive.open(info) as stream:
-                    yield from _split_member(Source(cast(BinaryIO, _Member(stream, info.file_size))), info.filename)
+                with _open_member(archive, info) as member:
+                    yield from _split_member(member, rule, left_alone)
                 yield b""
+            intake.notes += left_alone.notes()
     except _ZIP_ERRORS as error:
         raise InputError(f"damaged zip file: {error}") from None
 
@@ -91,14 +98,28 @@ def _check_restorable(archive: zipfile.ZipFile) -> None:
         raise StoreExactly("two of its members have the same name")
 
 
-def _split_member(member: Source, filename: str) -> Iterator[Part]:
+@contextlib.contextmanager
+def _open_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[Source]:
+    with archive.open(info) as stream:
+        yield Source(cast(BinaryIO, _Member(stream, info.file_size)), info.filename.removesuffix(".npy"))
+
+
+def _specs(archive: zipfile.ZipFile) -> Iterator[ArraySpec]:
+    for info in archive.infolist():
+        with _open_member(archive, info) as member, contextlib.suppress(InputError):
+            yield replace(peek_header(member)[1], name=member.name)
+
+
+def _split_member(member: Source, rule: IntegerRule, left_alone: LeftAlone) -> Iterator[Part]:
     try:
         header, spec = peek_header(member)
     except InputError:
-        pass
+        if (member.size or 0) >= _MIN_NOTED_BYTES:
+            left_alone.add(member.name, "Python objects, or a header that cannot be read")
     else:
+        spec = replace(spec, name=member.name)
         yield member.read(len(header))
-        yield array_at(member, replace(spec, name=filename.removesuffix(".npy")), ArrayTraits())
+        yield array_at(member, spec, ArrayTraits(exact=rule.spares(spec)))
     yield from member.chunks()
 
 

@@ -1,7 +1,6 @@
 """safetensors: the header is kept byte for byte, and the tensors that follow it become arrays."""
 
 import json
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +9,8 @@ from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.parts import ArraySpec, Part
 from nnlpzip.errors import InputError, import_extra
 from nnlpzip.formats.base import Intake
+from nnlpzip.formats.integers import IntegerRule, n_values
+from nnlpzip.formats.left_alone import LeftAlone
 from nnlpzip.formats.plain import MIN_VALUES, array_at
 from nnlpzip.streams import Source
 
@@ -28,10 +29,21 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
         raise InputError(f"damaged safetensors file: {error}") from None
     data_start = 8 + int.from_bytes(source.peek(8), "little")
     header = json.loads(source.peek(data_start)[8:])  # The library does not give the offsets.
+    types = {**_TYPES, "BF16": bfloat16, "BOOL": bool}
+    specs = []
     for name in names:
-        tensor = header[name]
-        dtype = bfloat16 if tensor["dtype"] == "BF16" else _TYPES.get(tensor["dtype"])
-        if dtype and math.prod(tensor["shape"]) >= MIN_VALUES:
-            yield from source.chunks(data_start + tensor["data_offsets"][0] - source.position)
-            yield array_at(source, ArraySpec(np.dtype(dtype), tuple(tensor["shape"]), name), ArrayTraits())
+        dtype = np.dtype(types.get(header[name]["dtype"], np.float16))  # The rest are narrow floats.
+        specs.append(ArraySpec(dtype, tuple(header[name]["shape"]), name))
+    left_alone = LeftAlone()
+    rule = IntegerRule(specs, intake.target_for, left_alone)
+    for spec in specs:
+        tensor = header[spec.name]
+        if n_values(spec) < MIN_VALUES or spec.dtype == bool:
+            continue
+        if tensor["dtype"] not in types:
+            left_alone.add(spec.name, f"of type {tensor['dtype']}")
+            continue
+        yield from source.chunks(data_start + tensor["data_offsets"][0] - source.position)
+        yield array_at(source, spec, ArrayTraits(exact=rule.spares(spec)))
+    intake.notes += left_alone.notes()
     yield from source.chunks()
