@@ -21,7 +21,8 @@ _MARKS = frozenset(
     ("axis", "flag_values", "flag_masks", "compress", "cf_role", "sample_dimension", "instance_dimension")
 ) | {"start_index", "_CoordinateAxisType"}
 _DESCRIPTION = re.compile(
-    r"(latitude|longitude)([ ,(].*)?|.*(hybrid\b.*\bcoefficient|coordinate formula term).*", re.IGNORECASE
+    r"(latitude|longitude)([ ,(].*)?|gauss(ian)? weights|.*(hybrid\b.*\bcoefficient|coordinate formula term).*",
+    re.IGNORECASE,
 )
 _MAX_TEXT_LENGTH = 256  # No more of a text is matched.
 # Attributes, each with the texts that give such a variable away.
@@ -42,6 +43,7 @@ _GRID_NAME = re.compile(
     | (cells|edges|vertices|nEdges|weights|kiteAreas) On (Cell|Edge|Vertex) | indexTo(Cell|Edge|Vertex)ID
     | (?i: hy[ab][im] | [ab]k | vct(_[ab])? )  # Hybrid coefficients
     | [xy]_(rho|psi) | Cs_[rw] | (glam|gphi)[tuvf]  # ROMS, NEMO
+    | _?coord_\w+ | \w+_coord
     """,
     re.VERBOSE,
 )

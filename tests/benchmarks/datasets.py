@@ -19,6 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
+import hdf5plugin  # noqa: F401 (teaches h5py zstd, Blosc and more)
 import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16, for safetensors)
 import netCDF4
 import numpy as np
@@ -51,6 +52,11 @@ def read_audio(path: Path) -> Iterator[Item]:
             position += 8 + size + size % 2
 
 
+def own_attributes(attributes) -> str:
+    """All but the one that a lossy variable gains."""
+    return repr({name: value for name, value in attributes.items() if name != "nnlpzip"})
+
+
 def read_netcdf(path: Path) -> Iterator[Item]:
     with netCDF4.Dataset(path) as dataset:
         groups = [dataset]
@@ -59,7 +65,8 @@ def read_netcdf(path: Path) -> Iterator[Item]:
             yield group.path, (str(group), repr(vars(group))), "fact"
             for name, variable in group.variables.items():
                 label, values = f"{group.path.rstrip('/')}/{name}", variable[...]
-                yield label, (str(variable), repr(vars(variable)), variable.filters(), variable.chunking()), "fact"
+                yield label, (str(variable.datatype), variable.dimensions, variable.shape), "fact"
+                yield label, (own_attributes(vars(variable)), variable.filters(), variable.chunking()), "fact"
                 is_exact = name in group.dimensions or np.dtype(variable.dtype).kind != "f"
                 yield label, np.ma.getmaskarray(values), "exact"
                 yield label, np.ma.compressed(values) if is_exact else values.filled(np.nan), kind_of(values, is_exact)
@@ -71,7 +78,7 @@ def read_hdf5(path: Path) -> Iterator[Item]:
         file.visit(names.append)
         for name in names:
             item = file[name]
-            yield name, repr(dict(item.attrs)), "fact"
+            yield name, own_attributes(item.attrs), "fact"
             if isinstance(item, h5py.Dataset) and item.shape is not None:
                 yield name, (item.dtype, item.chunks, item.maxshape, item.compression), "fact"
                 yield name, np.asarray(item[()]), kind_of(item, item.is_scale)

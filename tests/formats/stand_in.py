@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from nnlpzip import formats
+from nnlpzip.arrays import Kind
+from nnlpzip.container.accuracy import Accuracy, Terms
 from nnlpzip.container.parts import ArraySource, DecodedArray, DecodedPart
 from nnlpzip.formats.base import Intake, RawLayout
 from nnlpzip.formats.plain import blocks
@@ -47,18 +49,35 @@ def arrays_of(data: bytes, **options) -> dict[str, ArraySource]:
     return {part[0].spec.name: part[0] for part in take_apart(data, **options)[1] if not isinstance(part, bytes)}
 
 
-def decoded(parts: list, change: Change | None = None) -> Iterator[DecodedPart]:
+def exact_arrays(data: bytes, **options) -> set[str]:
+    return {name for name, array in arrays_of(data, **options).items() if array.traits.exact}
+
+
+def notes_on(data: bytes, target: Target | None = None) -> list[str]:
+    intake = Intake(lambda name: target or Target())
+    with Source(io.BytesIO(data)) as source:
+        for part in formats.split(source, None, intake)[1]:
+            if isinstance(part, ArraySource):
+                read_whole(part)
+    return intake.notes
+
+
+def decoded(parts: list, change: Change | None = None, recorded: Target | None = None) -> Iterator[DecodedPart]:
+    """Changed arrays say that they were coded for the `recorded` target. Without one they are as in format 1."""
     for part in parts:
         if isinstance(part, bytes):
             yield part
             continue
         array, values = part
+        accuracy = None
         if change and not array.traits.exact:
+            accuracy = Accuracy(0, 0, recorded and Terms(recorded, Kind.GRID))
             values = change(array, values).astype(values.dtype)
         regions = blocks(replace(array.spec, shape=values.shape), SLAB_VALUES)
         spec = array.spec if array.spec.open_ended else replace(array.spec, shape=values.shape)
         order = "F" if spec.fortran else "C"
-        yield DecodedArray(spec, iter([(region, values[region or ...].copy(order)) for region in regions]))
+        slabs = [(region, values[region or ...].copy(order)) for region in regions]
+        yield DecodedArray(spec, iter(slabs), lambda accuracy=accuracy: accuracy)
 
 
 def restored(file_format, parts: Iterator[DecodedPart], *, to_pipe: bool = False) -> bytes:
@@ -70,6 +89,12 @@ def restored(file_format, parts: Iterator[DecodedPart], *, to_pipe: bool = False
 def rebuilt(data: bytes, change: Change | None = None, *, to_pipe: bool = False, **options) -> bytes:
     file_format, parts = take_apart(data, **options)
     return restored(file_format, decoded(parts, change), to_pipe=to_pipe)
+
+
+def generation(data: bytes, target: Target, *, to_pipe: bool = False) -> bytes:
+    """The file as it comes back when every array that may be lossy is."""
+    file_format, parts = take_apart(data, target=target)
+    return restored(file_format, decoded(parts, off_by(0.01), target), to_pipe=to_pipe)
 
 
 def off_by(bound: float) -> Change:
