@@ -28,7 +28,7 @@ from nnlpzip.errors import CorruptError, InputError, NnlpzipError
 from nnlpzip.formats import hdf5_filters, provenance
 from nnlpzip.formats.base import Intake, StoreExactly, TargetFor
 from nnlpzip.formats.hdf5_attributes import mark_lossy
-from nnlpzip.formats.hdf5_datasets import Bands, is_fully_written, open_plain, read_blocks, release_chunks
+from nnlpzip.formats.hdf5_datasets import Bands, is_fully_written, open_plain, read_blocks, release_chunks, reopen
 from nnlpzip.formats.hdf5_library import H5PY_ERRORS, h5py, open_to_fill
 from nnlpzip.formats.hdf5_skeleton import skeleton, write_skeleton
 from nnlpzip.formats.hdf5_survey import Variable, survey
@@ -77,7 +77,7 @@ def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:
 def _merged(variables: list[Variable], file: Any, target_for: TargetFor) -> list[Variable]:
     alike = defaultdict(list)
     for variable in variables:
-        dataset = open_plain(file, variable.paths[0])
+        dataset = reopen(file, variable.paths[0])
         if is_fully_written(dataset):
             sizes = tuple(sorted(size for _, size in variable.holes))  # Spares reading those that cannot be equal.
             storage = (variable.spec.dtype.str, variable.spec.shape, dataset.chunks, sizes)
@@ -85,7 +85,7 @@ def _merged(variables: list[Variable], file: Any, target_for: TargetFor) -> list
     for group in (group for group in alike.values() if len(group) > 1):
         firsts: dict[bytes, Variable] = {}
         for variable in group:
-            first = firsts.setdefault(_digest(open_plain(file, variable.paths[0])), variable)
+            first = firsts.setdefault(_digest(reopen(file, variable.paths[0])), variable)
             if first is not variable and len(first.paths) < _MAX_COPIES:
                 first.paths.append(variable.paths.pop())
                 first.holes += variable.holes
@@ -101,7 +101,7 @@ def _digest(dataset: Any) -> bytes:
 
 
 def _array(file: Any, variable: Variable) -> ArraySource:
-    bands = Bands([open_plain(file, variable.paths[0])])
+    bands = Bands([reopen(file, variable.paths[0])])
 
     def read(region: Region) -> np.ndarray:
         try:
@@ -116,8 +116,8 @@ def _fill(file: Any, paths: bytes, array: DecodedArray) -> None:
     if paths.count(b"\0") >= _MAX_COPIES:
         raise CorruptError("an HDF5 variable has too many paths")
     for path in paths.split(b"\0"):
-        hdf5_filters.load(hdf5_filters.pipeline(_dataset(file, path).id))
-    datasets = [_dataset(file, path) for path in paths.split(b"\0")]
+        hdf5_filters.load(hdf5_filters.pipeline(_checked(file, path).id))
+    datasets = [reopen(file, path) for path in paths.split(b"\0")]
     if is_lost(array):
         first = datasets[0]
         spec, filler = ArraySpec(first.dtype, first.shape), np.nan if first.dtype.kind in "fc" else 0
@@ -138,7 +138,7 @@ def _fill(file: Any, paths: bytes, array: DecodedArray) -> None:
             mark_lossy(dataset, target)
 
 
-def _dataset(file: Any, path: bytes) -> Any:
+def _checked(file: Any, path: bytes) -> Any:
     dataset = open_plain(file, path)
     if dataset is None:
         raise CorruptError("an HDF5 variable is not a plain dataset of its file")

@@ -37,6 +37,11 @@ def open_plain(file: Any, path: bytes) -> Any:
     return h5py.Dataset(opened)
 
 
+def reopen(file: Any, path: bytes) -> Any:
+    """A dataset that is known to be plain, without the cost of checking again."""
+    return h5py.Dataset(h5py.h5o.open(file.id, path))
+
+
 def obstacle(dataset_id: Any) -> str | None:
     """Why the values cannot be taken out of the file, if they cannot."""
     properties = dataset_id.get_create_plist()

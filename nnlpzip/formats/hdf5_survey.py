@@ -20,9 +20,9 @@ from nnlpzip.formats.hdf5_datasets import (
     is_fully_written,
     is_worth_naming,
     obstacle,
-    open_plain,
     read_blocks,
     release_chunks,
+    reopen,
     shape_of,
 )
 from nnlpzip.formats.hdf5_library import H5PY_ERRORS, h5py, open_to_fill
@@ -102,7 +102,7 @@ def _holes_or_reason(file: Any, path: bytes) -> list[Extent] | str:
     reason = obstacle(h5py.h5o.open(file.id, path))
     if reason:
         return reason
-    filters = hdf5_filters.pipeline(h5py.h5o.open(file.id, path))
+    filters = hdf5_filters.pipeline(reopen(file, path).id)
     for each in filters:
         if not each.takes_any_values:
             return f"the filter {each} is mandatory, and might refuse the new values"
@@ -110,7 +110,7 @@ def _holes_or_reason(file: Any, path: bytes) -> list[Extent] | str:
         hdf5_filters.load(filters)
     except MissingExtraError as error:
         return str(error)
-    return extents(open_plain(file, path)) or "mostly unwritten"
+    return extents(reopen(file, path)) or "mostly unwritten"
 
 
 def _rehearse(file: Any, source: Source, holes: dict[bytes, list[Extent]], left_alone: LeftAlone) -> bool:
@@ -128,7 +128,7 @@ def _rehearse(file: Any, source: Source, holes: dict[bytes, list[Extent]], left_
         with open_to_fill(Path(folder) / "skeleton") as copy:
             for path in list(holes):
                 try:
-                    _try_to_rewrite(open_plain(file, path), open_plain(copy, path))
+                    _try_to_rewrite(reopen(file, path), reopen(copy, path))
                 except H5PY_ERRORS as error:
                     left_alone.add(_name(path), f"h5py cannot rewrite it: {error}")
                     del holes[path]
@@ -149,7 +149,7 @@ def _try_to_rewrite(original: Any, copy: Any) -> None:
 
 
 def _variable(file: Any, path: bytes, declared: Declaration, holes: list[Extent], interpreter: Interpreter) -> Variable:
-    dataset = open_plain(file, path)
+    dataset = reopen(file, path)
     has_fill = dataset.id.get_create_plist().fill_value_defined() != h5py.h5d.FILL_VALUE_UNDEFINED
     if has_fill and (dataset.fillvalue or not is_fully_written(dataset)):
         declared = replace(declared, attributes={"_FillValue": dataset.fillvalue, **declared.attributes})
