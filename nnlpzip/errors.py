@@ -3,8 +3,6 @@
 import importlib
 from types import ModuleType
 
-import nnlpzip.sources  # noqa: F401 (first of all our modules, so that it sees the others being imported)
-
 
 class NnlpzipError(Exception):
     """The base of all nnlpzip's errors."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from nnlpzip import formats
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
-from nnlpzip.container.budget import Ledger, fit_budget
+from nnlpzip.container.budget import BudgetError, Ledger, fit_budget
 from nnlpzip.container.encode import Recipe, Work, part_jobs
 from nnlpzip.container.parts import Part, region_shape
 from nnlpzip.container.records import sealed_bytes
@@ -33,7 +33,10 @@ class Note:
     """Something that the user should know about the file whose pieces it comes among."""
 
     text: str
-    routine: bool = False  # Not worth a line for each of the many files in a folder.
+    is_failure: bool = False
+
+    def tell(self, observer: Observer, name: str) -> None:
+        (observer.fail if self.is_failure else observer.note)(name, self.text)
 
 
 def choose_workers(threads: int | None, *, pipe: bool, decoding: bool = False) -> Workers:
@@ -48,7 +51,7 @@ def compress_source(
     writer = StreamWriter(sink.write, recipe.settings.model)
     for piece in run_in_order(file_jobs(source, MemberStart(), recipe, raw), recipe.workers):
         if isinstance(piece, Note):
-            observer.note(source.name, piece.text)
+            piece.tell(observer, source.name)
             continue
         writer.write(piece, final=isinstance(piece, MemberEnd))
         sink.flush()
@@ -74,6 +77,8 @@ def file_jobs(source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout
     try:
         file_format, parts = formats.split(source, raw, intake)
     except StoreExactly as reason:
+        if recipe.has_budget and recipe.settings.target.metric == "bits" and source.size != 0:
+            raise BudgetError(f"it can only be stored exactly, which --bits does not allow: {reason}") from None
         yield from stored_jobs(source, start, recipe, reason)
         return
     start = replace(start, format=file_format)
@@ -86,8 +91,10 @@ def file_jobs(source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout
 
 
 def stored_jobs(source: Source, start: MemberStart, recipe: Recipe, reason: BaseException) -> Iterator[Work | Note]:
+    source.check_unchanged()  # That would be the true reason.
     source.seek(0)
-    yield Note(f"stored exactly: {reason}", routine=isinstance(reason, UnknownFormatError))
+    if not isinstance(reason, UnknownFormatError):  # Those are many, and the report counts them.
+        yield Note(f"stored exactly: {reason}", is_failure=isinstance(reason, BudgetError))
     yield replace(start, format=Format.STORED)
     yield from part_jobs(source.live_chunks(STORED_PART_BYTES), recipe)
     yield _end(source, verbatim=True)

@@ -144,8 +144,7 @@ def _pack(results: Iterable[Result], packer: Packer, observer: Observer) -> list
                 refused.append(replace(entry, refusal=error.with_traceback(None)))
             entry = None
         elif isinstance(piece, Note):
-            if not piece.routine:
-                observer.note(os.fspath(entry.path), piece.text)
+            piece.tell(observer, os.fspath(entry.path))
         else:
             packer.write(entry, piece)
             observer.advance(n_input_bytes(piece))

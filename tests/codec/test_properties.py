@@ -103,23 +103,19 @@ def random_target(rng, array):
 
 
 def with_markers(rng, array):
-    """Plants lone extremes or an undeclared fill value. Also returns where, if they must come back exactly."""
+    """Plants lone extremes or an undeclared fill value in a copy. Also returns those values."""
     if array.dtype.str[1:] not in ("f4", "f8") or array.size < 2000 or rng.random() > 0.3:
         return array, None
     peak = np.abs(array[np.isfinite(array)]).max(initial=0).astype("f8")
-    if not 1e-20 < peak < 1e20 or np.isfinite(array).mean() < 0.9 or array.size > 50 * max(array.shape[0], 400):
+    if not 1e-20 < peak < 1e20 or np.isfinite(array).mean() < 0.9 or len(array) < 100:
         return array, None
     is_fill = rng.random() < 0.5
     count = int(rng.integers(2, array.size // 2 if is_fill else 9))
     start = rng.integers(array.size - count)
     cells = pick(rng, [np.arange(start, start + count), rng.choice(array.size, count, replace=False)])
-    array, exact = array.copy(), np.zeros(array.shape, bool)
+    array = array.copy()
     array.flat[cells] = -1e30 if is_fill else peak * rng.uniform(1e4, 1e7, count)
-    exact.flat[cells] = True
-    lines = exact.reshape(len(array), -1)
-    if not is_fill and classify(array.shape, array).name == "STREAM" and 4 * lines.sum(0).max() > len(lines):
-        return np.where(exact, array.dtype.type(0), array), None
-    return array, exact
+    return array, array.flat[cells]
 
 
 def tiny_frames(n_values):
@@ -162,8 +158,9 @@ def run_case(seed, folder):
     with np.errstate(all="ignore"):
         array = random_array(rng)
         target = random_target(rng, array)
-        array, exact = with_markers(rng, array)
+        array, markers = with_markers(rng, array)
         array = random_layout(rng, array)
+    exact = None if markers is None else np.isin(array, markers)
     effort = pick(rng, ["fast", "default", "default", "best" if array.size < 2000 and rng.random() < 0.3 else "fast"])
     options = {"effort": effort, "verify": True, **target}
     has_fills = array.ndim and array.dtype.kind in "iuf" and exact is None
