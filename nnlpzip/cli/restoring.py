@@ -26,7 +26,8 @@ from nnlpzip.errors import ArgumentError, CorruptError
 from nnlpzip.files.destinations import Destination, FileDestination, FolderDestination
 from nnlpzip.files.pack import choose_workers
 from nnlpzip.files.tree import SUFFIX, walk
-from nnlpzip.files.unpack import Unpacker
+from nnlpzip.files.unpack import SALVAGE_ADVICE, Unpacker
+from nnlpzip.formats.outlet import misnaming, names_wav
 
 
 @dataclass
@@ -58,8 +59,11 @@ class Restoration(Command):
                 restore = unpacker.salvage if self.salvage else unpacker.restore
                 summaries = restore(partial(self._destination, name, stack))
             except CorruptError as error:
-                is_foreign = "not an .nlz file" in str(error) or source.size == 0
-                raise CorruptError(f"{error}{'; `d --salvage` recovers what is intact' * (not is_foreign)}") from None
+                if "not an .nlz file" in str(error) or source.size == 0:
+                    raise
+                raise CorruptError(f"{error}; {SALVAGE_ADVICE}") from None
+        if summaries and self.output is not None and self.output.is_file() and (note := misnaming(self.output)):
+            self.console.note(os.fspath(self.output), note)
         if self.salvage or self.selection.span:
             self.console.note(source.name, f"{len(summaries):,} file{'s' * (len(summaries) != 1)} written")
         elif summaries:
@@ -68,17 +72,18 @@ class Restoration(Command):
 
     def _destination(self, name: str, stack: contextlib.ExitStack, is_archive: bool) -> Destination:
         status = input_status(name)
+        as_wav = self.output is not None and names_wav(self.output)
         if self.streams_output(name):
             if is_archive and self.output is None and not self.stdout:
                 raise ArgumentError("it is an archive: name a folder with -o, or join its files on stdout with -c")
-            return Destination(stack.enter_context(self.output_stream(status)))
+            return Destination(stack.enter_context(self.output_stream(status)), as_wav=as_wav)
         path = self.output or _restored_path(Path(name))
         stack.enter_context(blaming_full_disk_on(path))
         is_partial = self.salvage or self.selection.span is not None
         if is_archive:
             return FolderDestination(path, status, self.console, replace=self.force, partial=is_partial)
         path = resolve_output(path, [status] if status else [])
-        return FileDestination(path, status, replace=self.force, partial=is_partial)
+        return FileDestination(path, status, replace=self.force, partial=is_partial, as_wav=as_wav)
 
 
 def test_files(names: list[str], console: Console, threads: int | None, *, recursive: bool) -> int:

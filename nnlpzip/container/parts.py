@@ -65,6 +65,7 @@ class DecodedArray:
     spec: ArraySpec
     slabs: Iterator[tuple[Region, np.ndarray]]
     accuracy: Callable[[], Accuracy | None] = lambda: None  # Of the slabs read so far; None while they are exact.
+    excerpt: range | None = None  # The rows of the whole recording that these are, if it was cut.
 
 
 # Bytes come back exactly, with the same boundaries. Each holds at most `limits.MAX_PART_BYTES`; empty ones are kept.

@@ -1,7 +1,8 @@
 """Reads part of a stream: some members of an archive, or a stretch of a recording."""
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,7 +34,7 @@ class Span:
         if (rows := self.rows(array.spec)) is None:
             return array
         shape = (None if array.spec.open_ended else len(rows), *array.spec.shape[1:])
-        return replace(array, spec=replace(array.spec, shape=shape), slabs=_cut_slabs(array.slabs, rows))
+        return replace(array, spec=replace(array.spec, shape=shape), slabs=_cut_slabs(array.slabs, rows), excerpt=rows)
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,23 @@ def select_items(source: Source, selection: Selection) -> Iterator[Item]:
     if not selection.patterns and not selection.span:
         return parse_items(read_records(source), source)
     if selection.patterns and (entries := read_index(source)) is not None:
-        items = _indexed_members(source, entries, selection)
+        items: Iterator[Item] = itertools.chain.from_iterable(_indexed_members(source, entries, selection))
     else:
         items = _wanted_members(parse_items(read_records(source, skim=True), source), selection)
-    return (_whole(item, source) for item in (frames_in_span(items, selection.span) if selection.span else items))
+    return _in_span(items, source, selection.span)
+
+
+def separate_members(
+    source: Source, selection: Selection, complain: Callable[[CorruptError], None]
+) -> Iterator[Iterator[Item]] | None:
+    """The items of each selected member, found by the index so that damage to one hides no other.
+
+    None without an index. `complain` hears of damage between the members.
+    """
+    entries = read_index(source)
+    if entries is None:
+        return None
+    return (_in_span(items, source, selection.span) for items in _indexed_members(source, entries, selection, complain))
 
 
 def frames_in_span(items: Iterable[Item], span: Span) -> Iterator[Item]:
@@ -86,18 +100,30 @@ def frames_in_span(items: Iterable[Item], span: Span) -> Iterator[Item]:
         yield item
 
 
-def _indexed_members(source: Source, entries: list[Entry], selection: Selection) -> Iterator[Item]:
+def _in_span(items: Iterable[Item], source: Source, span: Span | None) -> Iterator[Item]:
+    return (_whole(item, source) for item in (frames_in_span(items, span) if span else items))
+
+
+def _indexed_members(
+    source: Source, entries: list[Entry], selection: Selection, complain: Callable[[CorruptError], None] | None = None
+) -> Iterator[Iterator[Item]]:
     model = None
     if not any(entry.type == Type.MEMBER for entry in entries):
         selection.wants(MemberStart())
     for entry in entries:
-        if entry.type == Type.MODEL:
-            model = parse_model(read_record_at(source, entry.offset, entry.number))
-        elif entry.type == Type.MEMBER:
-            start = parse_edge(read_record_at(source, entry.offset, entry.number))
-            if isinstance(start, MemberStart) and selection.wants(start):
-                source.seek(entry.offset)
-                yield from _one_member(parse_items(read_records(source, skim=True, number=entry.number), source, model))
+        start = None
+        try:
+            if entry.type == Type.MODEL:
+                model = parse_model(read_record_at(source, entry.offset, entry.number))
+            elif entry.type == Type.MEMBER:
+                start = parse_edge(read_record_at(source, entry.offset, entry.number))
+        except CorruptError as error:
+            if complain is None:
+                raise
+            complain(error)
+        if isinstance(start, MemberStart) and selection.wants(start):
+            source.seek(entry.offset)
+            yield _one_member(parse_items(read_records(source, skim=True, number=entry.number), source, model))
 
 
 def _one_member(items: Iterable[Item]) -> Iterator[Item]:

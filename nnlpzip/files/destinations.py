@@ -3,7 +3,8 @@
 import contextlib
 import os
 import stat
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
@@ -13,15 +14,20 @@ from nnlpzip.container.summary import MemberSummary
 from nnlpzip.errors import ArgumentError, CorruptError, MissingExtraError
 from nnlpzip.files.events import Observer
 from nnlpzip.output import OutputFile, set_attributes
-from nnlpzip.streams import Sink, Source
+from nnlpzip.streams import CHUNK_BYTES, Sink, Source
 
 Restore = Callable[[Sink], MemberSummary]  # Writes one member.
+Fingerprint = tuple[int, int]  # A file's size and CRC-32.
 
 
 class Destination:
     """Joins the members one after another on an open stream, as zstd does."""
 
-    def __init__(self, stream: BinaryIO) -> None:
+    isolates_members = False  # Whether the others can still be written after a member has failed.
+    as_wav = False  # Whether its name asks for recordings as WAV.
+
+    def __init__(self, stream: BinaryIO, *, as_wav: bool = False) -> None:
+        self.as_wav = as_wav
         self._stream = stream
 
     def write(self, start: MemberStart, restore: Restore) -> MemberSummary | None:
@@ -44,10 +50,12 @@ class Destination:
 
 
 class FileDestination(Destination):
-    def __init__(self, path: Path, like: os.stat_result | None, *, replace: bool, partial: bool) -> None:
+    def __init__(
+        self, path: Path, like: os.stat_result | None, *, replace: bool, partial: bool, as_wav: bool = False
+    ) -> None:
         """`like` gives the mode and time. `partial` says that even exact samples may not be the whole original."""
         self._output = OutputFile(path, replace=replace, private=like is not None)
-        super().__init__(self._output.stream)
+        super().__init__(self._output.stream, as_wav=as_wav)
         self._like, self._partial = like, partial
         self._summaries: list[MemberSummary] = []
 
@@ -67,7 +75,7 @@ class FileDestination(Destination):
 
     def finish(self) -> None:
         if self._summaries:
-            spare_original(self._output.path, self._summaries, partial=self._partial)
+            spare_original(self._output, self._summaries, partial=self._partial)
             self._output.commit(*((self._like.st_mode & 0o777, self._like.st_mtime_ns) if self._like else ()))
 
     def close(self) -> None:
@@ -76,6 +84,8 @@ class FileDestination(Destination):
 
 class FolderDestination(Destination):
     """Writes nothing outside its folder: paths cannot climb, and no link is followed, whoever made it."""
+
+    isolates_members = True
 
     def __init__(
         self, root: Path, archive: os.stat_result | None, observer: Observer, *, replace: bool, partial: bool
@@ -134,7 +144,7 @@ class FolderDestination(Destination):
         with OutputFile(path, replace=self._replace, private=True) as output:
             summary = restore(Sink(output.stream, output.working_path))
             if self._replace:
-                spare_original(path, [summary], partial=self._partial)
+                spare_original(output, [summary], partial=self._partial)
             output.commit(start.mode & 0o777, start.mtime_ns)  # Never set-user-ID: the archive may be a stranger's.
         return summary
 
@@ -157,25 +167,48 @@ class FolderDestination(Destination):
             os.utime(path, ns=(start.mtime_ns, start.mtime_ns), follow_symlinks=False)
 
 
-def spare_original(path: Path, summaries: Iterable[MemberSummary], *, partial: bool) -> None:
-    """Refuse to replace the very file that was compressed with less than it holds."""
-    summaries = list(summaries)
+def spare_original(output: OutputFile, summaries: list[MemberSummary], *, partial: bool) -> None:
+    """Refuse to commit `output` over a file that was compressed into it, unless it has the very same bytes.
+
+    Exact samples are not enough: FLAC, npz and HDF5 are written anew, and may lose what their libraries do not read.
+    """
+    path = output.path
     if path.is_symlink() or not path.is_file():
         return
-    if not partial and len(summaries) == 1 and summaries[0].accuracy is None:
+    recorded = [summary.end.original if summary.end else None for summary in summaries]
+    originals = [original for original in recorded if original]
+    is_joined = len(originals) > 1 and is_original(path, *originals)
+    if is_joined or any(is_original(path, original) for original in originals):
+        what = "a lossy copy" if any(summary.accuracy for summary in summaries) else "other bytes"
+        problem = f"is the original, and is never replaced by {what}"
+    elif partial and None in recorded:
+        problem = "may be the original, and is not replaced by part of it"
+    else:
         return
-    originals = [summary.end.original if summary.end else None for summary in summaries]
-    if partial and None in originals:
-        raise ArgumentError(
-            f"{path} may be the original, and is not replaced by part of it; name another output with -o"
-        )
-    if any(original and is_original(path, original) for original in originals):
-        raise ArgumentError(
-            f"{path} is the original, and is never replaced by a lossy copy; name another output with -o"
-        )
+    output.stream.flush()
+    if not _have_same_bytes(path, output.working_path):
+        raise ArgumentError(f"{path} {problem}; name another output with -o")
 
 
-def is_original(path: Path, original: tuple[int, int]) -> bool:
+def is_original(path: Path, *originals: Fingerprint) -> bool:
+    """Whether the file is those, joined."""
     with Source.open(path) as source:
-        source.start_fingerprint()
-        return source.size == original[0] and source.fingerprint() == original
+        if source.size != sum(size for size, _ in originals):
+            return False
+        for size, expected in originals:
+            checksum = 0
+            for chunk in source.chunks(size):
+                checksum = zlib.crc32(chunk, checksum)
+            if checksum != expected:
+                return False
+    return True
+
+
+def _have_same_bytes(first: Path, second: Path) -> bool:
+    if os.path.getsize(first) != os.path.getsize(second):
+        return False
+    with first.open("rb") as one, second.open("rb") as other:
+        while chunk := one.read(CHUNK_BYTES):
+            if chunk != other.read(CHUNK_BYTES):
+                return False
+    return True

@@ -1,8 +1,9 @@
 """Restores files from a stream, or from what is left of one."""
 
+import itertools
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -14,19 +15,21 @@ from nnlpzip.container.items import Item
 from nnlpzip.container.parts import DecodedPart
 from nnlpzip.container.records import Record, Type
 from nnlpzip.container.salvage import LOST_PART, Remains, find_remains
-from nnlpzip.container.select import Selection, Span, frames_in_span, select_items
+from nnlpzip.container.select import Selection, Span, frames_in_span, select_items, separate_members
 from nnlpzip.container.summary import MemberSummary
-from nnlpzip.errors import CorruptError, InputError, LimitError
-from nnlpzip.files.destinations import Destination
+from nnlpzip.errors import CorruptError, InputError, LimitError, NnlpzipError
+from nnlpzip.files.destinations import Destination, Restore
 from nnlpzip.files.events import Observer
 from nnlpzip.files.pack import STORED_PART_BYTES
 from nnlpzip.formats.base import Format
+from nnlpzip.formats.outlet import Outlet
 from nnlpzip.limits import MAX_GAP_BYTES, check_limit
 from nnlpzip.output import OutputFile
 from nnlpzip.parallel import ONE_THREAD, Workers
 from nnlpzip.streams import Sink, Source
 
 OpenDestination = Callable[[bool], Destination]  # Takes whether the stream is an archive.
+SALVAGE_ADVICE = "`d --salvage` recovers what is intact"
 MAX_LOST_PARTS = 1 << 16
 # The formats that can do without whole parts, and what a gap does to each.
 _WHAT_IS_LOST: dict[int, str] = {
@@ -43,15 +46,18 @@ class Unpacker:
     selection: Selection = field(default_factory=Selection)
 
     def restore(self, open_destination: OpenDestination) -> list[MemberSummary]:
+        """In a folder, a member that fails is reported, and the rest go on."""
         n_rows = final_length(self.source)
-        summaries, destination = [], None
-        with ExitStack() as stack:
-            for member in stack.enter_context(closing(self._members())):
-                destination = destination or stack.enter_context(closing(open_destination(bool(member.start.path))))
-                restore = partial(restore_member, member, span=self.selection.span, n_rows=n_rows)
-                summaries.append(destination.write(member.start, restore))
-            if destination:
-                destination.finish()
+        with closing(self._members()) as members:
+            first = next(members, None)
+            if first is None:
+                return []
+            with closing(open_destination(bool(first.start.path))) as destination:
+                if destination.isolates_members:
+                    summaries = self._extract(first, members, destination, n_rows)
+                else:
+                    summaries = [self._write(one, destination, n_rows) for one in itertools.chain([first], members)]
+                    destination.finish()
         return [summary for summary in summaries if summary]
 
     def test(self) -> list[MemberSummary]:
@@ -75,6 +81,75 @@ class Unpacker:
             destination.finish()
         return [summary for summary in summaries if summary]
 
+    def _write(self, member: Member, destination: Destination, n_rows: int | None) -> MemberSummary | None:
+        outlet = Outlet(destination.as_wav)
+        restore = partial(restore_member, member, span=self.selection.span, n_rows=n_rows, outlet=outlet)
+        return self._write_with_notes(member.start, restore, destination, outlet)
+
+    def _write_with_notes(
+        self, start: MemberStart, restore: Restore, destination: Destination, outlet: Outlet
+    ) -> MemberSummary | None:
+        summary = destination.write(start, restore)
+        for note in outlet.notes if summary else ():
+            self.observer.note(start.path or self.source.name, note)
+        return summary
+
+    def _extract(
+        self, first: Member, rest: Generator[Member, None, None], destination: Destination, n_rows: int | None
+    ) -> list[MemberSummary | None]:
+        """Front to back while the stream can be read, and then each remaining member by itself."""
+        summaries = []
+        break_off: Exception | None = None
+        try:
+            for member in itertools.chain([first], rest):
+                summaries.append(self._extract_member(member, destination, n_rows))
+                if member.summary.end is None:
+                    break_off = CorruptError(f"what follows {member.start.path} cannot be reached")
+                    break
+        except (CorruptError, LimitError) as error:
+            break_off = error
+        try:
+            if break_off:
+                rest.close()
+                summaries += self._extract_separately(len(summaries), destination, break_off)
+        finally:
+            destination.finish()
+        return summaries
+
+    def _extract_separately(
+        self, n_done: int, destination: Destination, break_off: Exception
+    ) -> Iterator[MemberSummary | None]:
+        complain = partial(self._fail, self.source.name)
+        members = separate_members(self.source, self.selection, complain)
+        if members is None:
+            raise break_off
+        for items in itertools.islice(members, n_done, None):
+            with closing(decode_members(self._counted(items), self.workers)) as decoded:
+                yield self._extract_member(next(decoded), destination, None)
+
+    def _extract_member(self, member: Member, destination: Destination, n_rows: int | None) -> MemberSummary | None:
+        """Reads the member to its end, if that can be reached."""
+        summary = None
+        try:
+            summary = self._write(member, destination, n_rows)
+        except Exception as error:  # In any library.
+            if not member.start.path:
+                raise
+            self._fail(member.start.path, error)
+        try:
+            member.finish()
+        except StopIteration:  # The error that ended the stream has been reported.
+            pass
+        except Exception as error:
+            self._fail(member.start.path, error)
+        return summary
+
+    def _fail(self, name: str, error: Exception) -> None:
+        if isinstance(error, CorruptError):
+            self.observer.fail(name, f"{error}; {SALVAGE_ADVICE}")
+        else:
+            self.observer.fail(name, _explained(error))
+
     def _members(self) -> Generator[Member, None, None]:
         return decode_members(self._counted(select_items(self.source, self.selection)), self.workers)
 
@@ -90,8 +165,12 @@ class Unpacker:
             if remains.start is None and not remains.bare:
                 raise CorruptError("its name and format are lost")
             items = _member_items(remains, start, complain)
-            return destination.write(start, partial(self._restore_items, items))
-        except (CorruptError, LimitError) as error:
+            outlet = Outlet(destination.as_wav)
+            restore = partial(self._restore_items, items, outlet=outlet)
+            return self._write_with_notes(start, restore, destination, outlet)
+        except Exception as error:
+            if not isinstance(error, CorruptError | LimitError) and not (destination.isolates_members and start.path):
+                raise
             complain(f"cannot be restored as it was: {error}")
         for number, found in enumerate(remains.arrays, 1):
             try:
@@ -107,23 +186,33 @@ class Unpacker:
                 complain(error)
         return None
 
-    def _restore_items(self, items: Iterable[Item], sink: Sink) -> MemberSummary:
+    def _restore_items(self, items: Iterable[Item], sink: Sink, outlet: Outlet | None = None) -> MemberSummary:
         span = self.selection.span
         with closing(decode_members(frames_in_span(items, span) if span else items, self.workers)) as members:
-            return restore_member(next(members), sink, span)
+            return restore_member(next(members), sink, span, outlet=outlet)
 
 
-def restore_member(member: Member, sink: Sink, span: Span | None = None, n_rows: int | None = None) -> MemberSummary:
+def restore_member(
+    member: Member, sink: Sink, span: Span | None = None, n_rows: int | None = None, outlet: Outlet | None = None
+) -> MemberSummary:
     """`n_rows` is the length of its array, if the member does not say so until its end."""
     if member.format > max(Format):
         raise CorruptError(f"it holds a file of format {member.format}, which needs a newer nnlpzip")
     try:
-        formats.restore(Format(member.format), (_adjusted(part, span, n_rows) for part in member.parts), sink)
+        parts = (_adjusted(part, span, n_rows) for part in member.parts)
+        formats.restore(Format(member.format), parts, sink, outlet)
     except InputError as error:
         raise CorruptError(f"its parts do not make a file: {error}") from None
     for _ in member.parts:  # Comes to its end, or learns that it was abandoned.
         pass
     return member.summary
+
+
+def _explained(error: Exception) -> Exception | str:
+    """Another library's message may mean nothing without the error's name."""
+    if isinstance(error, NnlpzipError | OSError | MemoryError):
+        return error
+    return f"cannot be restored: {type(error).__name__}: {error}"
 
 
 def _adjusted(part: DecodedPart, span: Span | None, n_rows: int | None) -> DecodedPart:

@@ -8,6 +8,7 @@ from typing import cast
 from nnlpzip.container.parts import DecodedPart, Part
 from nnlpzip.formats.base import Format, FormatModule, Intake, RawLayout
 from nnlpzip.formats.detect import detect
+from nnlpzip.formats.outlet import Outlet
 from nnlpzip.streams import Sink, Source
 
 
@@ -23,7 +24,7 @@ def split(source: Source, raw: RawLayout | None = None, intake: Intake | None = 
     return file_format, itertools.chain(list(itertools.islice(parts, 1)), parts)
 
 
-def restore(file_format: Format, parts: Iterator[DecodedPart], sink: Sink) -> None:
+def restore(file_format: Format, parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet | None = None) -> None:
     """Write the file that `split` took apart."""
     if file_format in (Format.STORED, Format.RAW, Format.SAFETENSORS):
         from nnlpzip.formats.plain import concatenate
@@ -33,6 +34,11 @@ def restore(file_format: Format, parts: Iterator[DecodedPart], sink: Sink) -> No
         from nnlpzip.formats.npz import restore_arrays
 
         restore_arrays(parts, sink)
+    elif file_format in (Format.FLAC, Format.SOUNDFILE):  # These can come back as WAV.
+        from nnlpzip.formats import flac, soundfile
+
+        module = flac if file_format == Format.FLAC else soundfile
+        module.restore(iter(parts), sink, outlet or Outlet())
     else:
         _module(file_format).restore(iter(parts), sink)
 

@@ -5,12 +5,13 @@ import re
 from nnlpzip.container.records import MAGIC
 from nnlpzip.errors import InputError
 from nnlpzip.formats.base import Format, StoreExactly
+from nnlpzip.formats.id3 import id3_size
 from nnlpzip.streams import Source
 
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-HDF5_OFFSETS = (0, 512, 1024, 2048, 4096, 8192)  # After a user block, as in MATLAB 7.3 files.
-HEAD_BYTES = HDF5_OFFSETS[-1] + len(HDF5_SIGNATURE)
-MAX_ID3_BYTES = 1 << 23
+MIN_USER_BLOCK_BYTES = 512  # HDF5 may follow a user block of any power of two from this on, as in MATLAB 7.3 files.
+HEAD_BYTES = 8192 + len(HDF5_SIGNATURE)
+PIPE_HEAD_BYTES = (1 << 24) + len(HDF5_SIGNATURE)  # How far a pipe that is nothing else is searched for HDF5.
 _SIGNATURE_BYTES = 12
 
 _SIGNATURES = {
@@ -23,6 +24,7 @@ _SIGNATURES = {
     Format.SOUNDFILE: rb"FORM....(AIFF|AIFC|8SVX|16SV)|\.snd\0|dns\..\0|caff\0|riff\x2e\x91|NIST_1A\n| paf\0|fap \0"
     rb"|Creative Voi|2BIT|PVF1\n|\x64\xa3[\0-\4]\0|\0[\0-\4]\xa3\x64|Extended Ins|\xf0\x7e.\x01",
 }
+_AFTER_ID3 = (Format.WAV, Format.FLAC, Format.SOUNDFILE)
 # These have weak signatures or none, so they are tried last, and `soundfile.split` checks them further.
 _WEAK_AUDIO = rb"MATLAB 5.{120,240}samplerate|.{20}samplerate\0|\x01\x04[ -~]{17}|\0.{4}...\0\x02\0\0"
 _LOSSY_AUDIO = {
@@ -45,23 +47,23 @@ class UnknownFormatError(InputError):
 
 
 def detect(source: Source) -> Format:
-    """Peeks only. Sound from a live pipe is known after 12 bytes, without waiting for more."""
+    """Leaves the source at its start. Sound from a live pipe is known after 12 bytes, without waiting for more."""
     for n_bytes in (_SIGNATURE_BYTES, HEAD_BYTES):
         head = source.peek_live(n_bytes, more_than=_SIGNATURE_BYTES - 1)
-        for file_format, signature in _SIGNATURES.items():
-            if _starts(head, signature):
-                return file_format
+        if (file_format := _signed_format(head)) is not None:
+            return file_format
     if not head:
         raise StoreExactly("it is empty")
     if head.startswith(MAGIC):
         raise InputError("it is an .nlz file already")
-    if any(head.startswith(HDF5_SIGNATURE, offset) for offset in HDF5_OFFSETS):
+    is_text = not re.search(_CONTROL_BYTES, head)
+    if _holds_hdf5(source, head, is_text):
         return Format.HDF5
-    if (n_bytes := id3_size(head)) and source.peek(n_bytes + 4)[n_bytes:] == b"fLaC":
-        return Format.FLAC
+    if (file_format := _signed_format(first_bytes(source))) in _AFTER_ID3:
+        return file_format
     if head.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise StoreExactly("it is UTF-16 text; tables are read from UTF-8 and one-byte encodings")
-    if not re.search(_CONTROL_BYTES, head):
+    if is_text:
         return Format.CSV
     for name, signature in _LOSSY_AUDIO.items():
         if _starts(head, signature):
@@ -74,12 +76,35 @@ def detect(source: Source) -> Format:
     raise UnknownFormatError
 
 
-def id3_size(head: bytes) -> int:
-    """The length of a leading ID3v2 tag, or 0."""
-    if len(head) < 10 or not head.startswith(b"ID3"):
-        return 0
-    size = 10 + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(reversed(head[6:10])))
-    return size if size <= MAX_ID3_BYTES else 0
+def first_bytes(source: Source) -> bytes:
+    """Enough for a signature, from after any ID3 tags."""
+    start = id3_size(source.peek)
+    return source.peek(start + _SIGNATURE_BYTES)[start:]
+
+
+def _signed_format(head: bytes) -> Format | None:
+    return next((file_format for file_format, signature in _SIGNATURES.items() if _starts(head, signature)), None)
+
+
+def _holds_hdf5(source: Source, head: bytes, is_text: bool) -> bool:
+    if source.size is None:
+        if not is_text:  # A table may be live, and must not be held up.
+            head = source.peek_live(PIPE_HEAD_BYTES)
+        return any(head.startswith(HDF5_SIGNATURE, offset) for offset in _hdf5_offsets(len(head)))
+    start = source.position
+    try:
+        for offset in _hdf5_offsets(source.size):
+            source.seek(offset)
+            if source.peek(len(HDF5_SIGNATURE)) == HDF5_SIGNATURE:
+                return True
+        return False
+    finally:
+        source.seek(start)
+
+
+def _hdf5_offsets(n_bytes: int) -> list[int]:
+    n_sizes = (n_bytes // MIN_USER_BLOCK_BYTES).bit_length()
+    return [0, *(MIN_USER_BLOCK_BYTES << doubling for doubling in range(n_sizes))]
 
 
 def _starts(head: bytes, signature: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""FLAC. libsndfile decodes and encodes the samples; the metadata blocks and any ID3 tags are carried over."""
+"""FLAC. libsndfile decodes and encodes the samples; the metadata blocks and any ID3 and APE tags are carried over."""
 
 import io
 import itertools
@@ -8,9 +8,11 @@ from typing import Any
 
 from nnlpzip.container.parts import DecodedArray, DecodedPart, Part
 from nnlpzip.errors import CorruptError, InputError
-from nnlpzip.formats import libsndfile
+from nnlpzip.formats import libsndfile, wav
 from nnlpzip.formats.base import Intake, StoreExactly
-from nnlpzip.formats.detect import id3_size
+from nnlpzip.formats.flac_proof import FlacStream, declared_rows
+from nnlpzip.formats.id3 import id3_size
+from nnlpzip.formats.outlet import Outlet
 from nnlpzip.formats.plain import next_array, next_bytes
 from nnlpzip.limits import MAX_PART_BYTES
 from nnlpzip.streams import Sink, Source
@@ -20,6 +22,8 @@ _STREAMINFO, _SEEKTABLE, _CUESHEET = 0, 3, 5
 _STREAMINFO_BYTES = 34
 _LAST = 0x80
 _ID3V1_BYTES = 128
+_APE_FOOTER = struct.Struct("<8s4xI4xI8x")  # The signature, the size less any header, and flags.
+_APE_HAS_HEADER = 1 << 31
 _SEEK_POINT = struct.Struct(">QQH")  # First sample, offset from the first frame, samples in the frame.
 _PLACEHOLDER = _SEEK_POINT.pack(2**64 - 1, 0, 0)
 
@@ -40,29 +44,67 @@ class _Encoded(io.BytesIO):
 
 def split(source: Source, intake: Intake) -> Iterator[Part]:
     path = source.as_path()
-    _, n_header_bytes = _read_metadata(Source(io.BytesIO(source.peek(MAX_PART_BYTES))))
+    blocks, n_header_bytes = _read_metadata(Source(io.BytesIO(source.peek(MAX_PART_BYTES))))
+    tail = _trailing_tags(source, n_header_bytes)
+    frames = range(n_header_bytes, (source.size or 0) - len(tail))
     with libsndfile.open_recording(path) as (recording, _):
+        libsndfile.check_writable(recording)
+        n_rows = FlacStream(path, blocks[0][1], frames, libsndfile.spec_of(recording, None)).proven_rows()
         intake.verbatim = False
+        source.seek(0)
         yield source.read(n_header_bytes)
-        source.seek(max(source.position, (source.size or 0) - _ID3V1_BYTES))
-        tail = source.read(_ID3V1_BYTES)
-        yield tail if tail.startswith(b"TAG") else b""
-        yield libsndfile.decoded_array(recording)
+        yield tail
+        yield libsndfile.decoded_array(recording, n_rows)
 
 
-def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:
-    if not sink.seekable:  # The header holds a checksum of all the samples.
+def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
+    header = next_bytes(parts)
+    tail = next_bytes(parts)
+    array = next_array(parts)
+    if outlet.as_wav:
+        wav.convert(array, sink)
+        outlet.notes.append("written as WAV, without the tags of the FLAC that was compressed")
+    elif not libsndfile.can_write(array.spec, "FLAC", libsndfile.subtype_of(array.spec) or ""):
+        wav.convert(array, sink)
+        reason = f"libsndfile cannot write such a FLAC ({array.spec.sample_rate} Hz)"
+        outlet.notes.append(f"restored as WAV, without its tags: {reason}")
+    elif sink.seekable:
+        _write_file(header, tail, array, sink)
+    else:  # The header holds a checksum of all the samples.
         with sink.as_path() as path, path.open("wb") as stream:
-            restore(parts, Sink(stream))
-        return
-    header, tail, array = next_bytes(parts), next_bytes(parts), next_array(parts)
+            _write_file(header, tail, array, Sink(stream))
+
+
+def _trailing_tags(source: Source, n_header_bytes: int) -> bytes:
+    """An APEv2 tag and then an ID3v1 tag, either of which may be missing."""
+    n_most_bytes = min((source.size or 0) - n_header_bytes, MAX_PART_BYTES)
+
+    def last(n_bytes: int) -> bytes:
+        if n_bytes > n_most_bytes:
+            return b""
+        source.seek((source.size or 0) - n_bytes)
+        return source.read(n_bytes)
+
+    id3v1 = last(_ID3V1_BYTES)
+    if not id3v1.startswith(b"TAG") or last(_APE_FOOTER.size).startswith(b"APETAGEX"):
+        id3v1 = b""
+    footer = last(len(id3v1) + _APE_FOOTER.size)
+    if not footer.startswith(b"APETAGEX"):
+        return id3v1
+    _, size, flags = _APE_FOOTER.unpack_from(footer)
+    return last(len(id3v1) + size + _APE_FOOTER.size * bool(flags & _APE_HAS_HEADER))
+
+
+def _write_file(header: bytes, tail: bytes, array: DecodedArray, sink: Sink) -> None:
     try:
         blocks, _ = _read_metadata(Source(io.BytesIO(header)))
     except InputError:
         raise CorruptError("the stored FLAC metadata is damaged") from None
-    if array.spec.shape[:1] not in ((None,), (_n_samples(blocks[0][1]),)):
+    n_declared_rows = declared_rows(blocks[0][1])
+    is_shorter = array.spec.shape[:1] not in ((None,), (n_declared_rows,))
+    if is_shorter or (array.excerpt and not n_declared_rows):
         blocks = [block for block in blocks if block[0] != _CUESHEET]  # Its times belong to the uncut recording.
-    sink.write(header[: id3_size(header)] + b"fLaC")
+    sink.write(header[: id3_size(lambda n_bytes: header[:n_bytes])] + b"fLaC")
     start = sink.position
     sink.write(_joined(blocks))
     info, frame_sizes = _write_frames(array, sink)
@@ -72,7 +114,7 @@ def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:
 
 
 def _read_metadata(source: Source) -> tuple[list[Block], int]:
-    source.read(id3_size(source.peek(10)) + len(b"fLaC"))
+    source.read(id3_size(source.peek) + len(b"fLaC"))
     blocks: list[Block] = []
     while len(head := source.read(4)) == 4 and len(blocks) < 1 << 16:
         size = int.from_bytes(head[1:])
@@ -91,13 +133,9 @@ def _joined(blocks: list[Block]) -> bytes:
     )
 
 
-def _n_samples(info: bytes) -> int:
-    return int.from_bytes(info[13:18]) & ((1 << 36) - 1)
-
-
 def _write_frames(array: DecodedArray, sink: Sink) -> tuple[bytes, list[int]]:
     """Returns the new STREAMINFO (empty if there were no samples) and the size of each frame."""
-    subtype = {1: "PCM_S8", 2: "PCM_16"}.get(array.spec.dtype.itemsize, "PCM_24")
+    subtype = libsndfile.subtype_of(array.spec) or ""
     encoded = _Encoded()
     sizes: list[int] = []
 
@@ -122,5 +160,5 @@ def _seek_table(old: bytes, info: bytes, frame_sizes: list[int]) -> bytes:
     for frame, offset in enumerate(itertools.accumulate(frame_sizes[:-1], initial=0) if frame_sizes else ()):
         if frame in wanted:
             first = frame * n_frame_samples
-            points.append(_SEEK_POINT.pack(first, offset, min(n_frame_samples, _n_samples(info) - first)))
+            points.append(_SEEK_POINT.pack(first, offset, min(n_frame_samples, declared_rows(info) - first)))
     return (b"".join(points) + _PLACEHOLDER * (n_points + 1 - len(points)))[: len(old)]

@@ -75,10 +75,15 @@ def write_array(array: DecodedArray, sink: Sink) -> int:
     """Write the values in storage order, and return how many bytes they took."""
     spec, start = array.spec, sink.position
     for _, slab in array.slabs:
-        sink.write(storage_bytes(_narrowed(slab, spec) if spec.sample_bytes else slab, spec.fortran))
+        sink.write(stored_values(slab, spec))
         if spec.open_ended:
             sink.flush()  # Someone may be listening.
     return sink.position - start
+
+
+def stored_values(slab: np.ndarray, spec: ArraySpec) -> memoryview:
+    """A slab's bytes as they lie in a file."""
+    return storage_bytes(_narrowed(slab, spec) if spec.sample_bytes else slab, spec.fortran)
 
 
 def concatenate(parts: Iterator[DecodedPart], sink: Sink) -> None:

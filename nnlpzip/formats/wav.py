@@ -1,105 +1,177 @@
 """WAV, RF64 and RIFX, in one pass and without seeking. Everything but the samples is kept byte for byte."""
 
-import io
+import struct
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nnlpzip.container.parts import ArraySpec, DecodedPart, Part
+import numpy as np
+
+from nnlpzip.container.parts import DecodedArray, DecodedPart, Part
 from nnlpzip.errors import CorruptError, InputError
-from nnlpzip.formats.base import Intake
+from nnlpzip.formats.base import Intake, StoreExactly
+from nnlpzip.formats.bitstreams import check_recording
+from nnlpzip.formats.id3 import id3_size
 from nnlpzip.formats.pcm import AUDIO, padding_in_use, recording_spec, with_padding, without_padding
-from nnlpzip.formats.plain import array_at, concatenate, next_array, next_bytes, row_bytes, write_array
-from nnlpzip.formats.wav_header import NO_SIZE, WavHeader
+from nnlpzip.formats.plain import array_at, concatenate, next_array, next_bytes, row_bytes, value_bytes, write_array
+from nnlpzip.formats.wav_excerpt import Excerpt
+from nnlpzip.formats.wav_header import MAX_CHUNKS, MAX_HEADER_BYTES, NO_SIZE, WavHeader, read_encoding
+from nnlpzip.formats.wav_pipe import PipedRecording
 from nnlpzip.streams import Sink, Source
 from nnlpzip.wire import Reader, Writer
 
-_PIPE_PROBE_BYTES = 1 << 16  # How much of a pipe is checked against the padding that its header declares.
+_RIFF_HEADER_BYTES = 12
+_CHUNK_HEADER_BYTES = 8
+_MAX_CHANNELS = 0xFFFF // 8  # So that a row's size fits its field.
 
 
 def split(source: Source, intake: Intake) -> Iterator[Part]:
-    header = WavHeader.parse(source.peek)
-    kind, width, n_padding_bits, n_channels, rate = header.encoding()
-    source.read(len(header.data))
-    size = _data_size(header, source)
+    n_tag_bytes = id3_size(source.peek)
+    header = WavHeader.parse(lambda n_bytes: source.peek(n_tag_bytes + n_bytes)[n_tag_bytes:])
+    start = n_tag_bytes + len(header.data)
+    if start > MAX_HEADER_BYTES:
+        raise StoreExactly("it has too many bytes before its samples")
+    kind, width, n_padding_bits, n_channels, rate = read_encoding(header.body(b"fmt "), header.order)
+    size = _data_size(header, None if source.size is None else source.size - start)
     n_rows = None if size is None else size // (width * n_channels)
     spec = recording_spec(kind, width, header.order, None if source.size is None else n_rows, n_channels, rate)
-    n_padding_bits = _true_padding(source, spec, n_padding_bits, n_rows)
+    is_lossless = intake.target_for(spec.name).metric == "lossless"
+    pipe = None
+    if source.size is None:
+        pipe = PipedRecording(source, start, spec, n_rows, has_padding=bool(n_padding_bits))
+        probe = pipe.beginning()
+    else:
+        _check_one_run(source, header, start + (size or 0))
+        source.seek(start)
+        probe = array_at(source, spec, AUDIO)
+    check_recording(probe)
+    n_padding_bits = padding_in_use(probe, n_padding_bits) if n_padding_bits else 0  # Headers do not always tell true.
+    del probe
+    keeps_sizes = n_rows is not None and (is_lossless or not header.is_open_ended)
+    intake.verbatim = keeps_sizes
     description = Writer([n_padding_bits])
-    keeps_sizes = not header.is_open_ended or intake.target_for(spec.name).metric == "lossless"
-    intake.verbatim = n_rows is not None and keeps_sizes
-    description.varint(n_rows + 1 if n_rows is not None and keeps_sizes else 0)
-    yield bytes(description) + header.data
-    yield without_padding(array_at(source, spec, AUDIO, most_rows=n_rows), n_padding_bits)
+    description.varint((n_rows or 0) + 1 if keeps_sizes else 0)
+    source.seek(0)
+    yield bytes(description) + source.read(start)
+    array = pipe.whole(may_be_bitstream=is_lossless) if pipe else array_at(source, spec, AUDIO)
+    yield without_padding(array, n_padding_bits)
+    if pipe and pipe.n_rows_read != n_rows:  # It ended early, and will be restored with true sizes.
+        intake.verbatim = False
     yield from source.chunks()
 
 
 def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:
     description = Reader(next_bytes(parts))
-    n_padding_bits, n_original_rows = description.byte(), description.varint() - 1
-    original = _parse_stored(bytes(description.rest()))
+    n_padding_bits = description.byte()
+    n_original_rows = description.varint() - 1
+    tags, header = _parse_stored(bytes(description.rest()))
     array = with_padding(next_array(parts), n_padding_bits)
+    sink.write(tags)
+    if array.excerpt and header.n_trailing_bytes and not sink.seekable:  # Those chunks may change their size.
+        with sink.as_path() as path, path.open("wb") as stream:
+            _write_file(header, n_original_rows, array, parts, Sink(stream))
+    else:
+        _write_file(header, n_original_rows, array, parts, sink)
+
+
+def convert(array: DecodedArray, sink: Sink) -> None:
+    """Write a recording of any other format as a plain WAV."""
+    spec = array.spec
+    n_channels = (*spec.shape, 1, 1)[1] or 0
+    has_fields = 0 < spec.sample_rate <= NO_SIZE and 0 < n_channels <= _MAX_CHANNELS
+    if spec.dtype.kind not in "iuf" or spec.dtype.itemsize > 8 or len(spec.shape) not in (1, 2) or not has_fields:
+        raise CorruptError("a recording does not match its description")
+    is_signed_byte = spec.dtype == np.int8  # WAV's bytes are unsigned.
+    dtype = np.dtype(np.uint8) if is_signed_byte else spec.dtype.newbyteorder("<")
+    slabs = ((region, slab.astype(dtype, copy=False)) for region, slab in array.slabs)
+    if is_signed_byte:
+        slabs = ((region, slab ^ 0x80) for region, slab in slabs)
+    header = WavHeader.plain(dtype.kind, value_bytes(spec), n_channels, spec.sample_rate)
+    _write_file(header, -1, DecodedArray(replace(spec, dtype=dtype), slabs), iter(()), sink)
+
+
+def _write_file(
+    original: WavHeader, n_original_rows: int, array: DecodedArray, rest: Iterator[DecodedPart], sink: Sink
+) -> None:
     if not array.spec.shape or not (n_row_bytes := row_bytes(array.spec)):
         raise CorruptError("a recording has no channels")
-    header, n_rows = original, array.spec.shape[0]
+    start = sink.position
+    header = original
+    n_rows = array.spec.shape[0]
+    excerpt = None
+    if array.excerpt and not (array.excerpt.start == 0 and array.excerpt.stop >= n_original_rows >= 0):
+        excerpt = Excerpt(array.excerpt, array.spec.sample_rate, header.order)
+        header = WavHeader.of(header.data[:_RIFF_HEADER_BYTES] + excerpt.chunks(header.data[_RIFF_HEADER_BYTES:]))
     if n_rows is None or n_rows == n_original_rows:
         sink.write(header.data)
     else:
-        if len(header.data) + n_rows * n_row_bytes + header.n_trailing_bytes >= NO_SIZE:
+        if len(header.data) + n_rows * n_row_bytes + original.n_trailing_bytes >= NO_SIZE:
             header = header.as_rf64()
         sink.write(header.resized(n_rows, n_row_bytes, original.n_trailing_bytes))
     n_written_rows = write_array(array, sink) // n_row_bytes
     if n_written_rows == n_original_rows or not (n_rows is not None or sink.seekable):
-        concatenate(parts, sink)  # With its old sizes, the header needs what followed exactly as it was.
+        concatenate(rest, sink)  # With its old sizes, the header needs what followed exactly as it was.
         return
     sink.write(bytes(n_written_rows * n_row_bytes % 2))
-    n_trailing_bytes = _write_other_chunks(parts, sink, original, n_row_bytes)
+    n_trailing_bytes = _write_other_chunks(rest, sink, original, n_row_bytes, excerpt)
     if sink.seekable:
-        sink.patch(0, header.resized(n_written_rows, n_row_bytes, min(n_trailing_bytes, original.n_trailing_bytes)))
+        sink.patch(start, header.resized(n_written_rows, n_row_bytes, n_trailing_bytes))
 
 
-def _data_size(header: WavHeader, source: Source) -> int | None:
-    """How many bytes of samples to expect; None for all that a pipe brings."""
+def _data_size(header: WavHeader, n_left: int | None) -> int | None:
+    """How many bytes of samples to expect; None for all that a pipe brings. `n_left` follow the header in a file."""
     size = header.sizes[1]
-    if source.size is None:
+    if n_left is None:
         return None if header.is_open_ended else size
-    n_left = source.size - source.position
     if header.is_open_ended or size > n_left:
         return n_left
     return size if header.is_rf64 else size + ((n_left - size) >> 32 << 32)  # Past 4 GiB, the size has wrapped.
 
 
-def _true_padding(source: Source, spec: ArraySpec, n_declared_bits: int, n_rows: int | None) -> int:
-    """Headers do not always tell the truth. A file is checked whole, and a pipe at its start."""
-    if not n_declared_bits:
-        return 0
-    start, probe = source.position, source
-    if source.size is None:
-        probe = Source(io.BytesIO(source.peek(_PIPE_PROBE_BYTES)))
-    n_left = ((probe.size or 0) - probe.position) // row_bytes(spec)
-    n_rows = n_left if n_rows is None else min(n_rows, n_left)
-    array = array_at(probe, replace(spec, shape=(n_rows, *spec.shape[1:])), AUDIO)
-    n_bits = padding_in_use(array, n_declared_bits)
-    source.seek(start)
-    return n_bits
+def _check_one_run(source: Source, header: WavHeader, position: int) -> None:
+    """Looks through the chunks that follow the samples, which end at `position`, for more of them."""
+    size = header.sizes[1]
+    for _ in range(MAX_CHUNKS):
+        source.seek(position)
+        if size % 2 and not source.peek(1).isalpha():  # Some writers leave out the pad byte.
+            source.read(1)
+        head = source.read(_CHUNK_HEADER_BYTES)
+        if len(head) < _CHUNK_HEADER_BYTES:
+            return
+        name, size = struct.unpack(header.order + "4sI", head)
+        if size and (name in (b"data", b"slnt") or source.peek(4) == b"wavl"):
+            raise StoreExactly("its samples lie in several chunks")
+        position = source.position + size
 
 
-def _parse_stored(data: bytes) -> WavHeader:
+def _parse_stored(data: bytes) -> tuple[bytes, WavHeader]:
+    """Any ID3 tags, and the header."""
     try:
-        header = WavHeader.parse(lambda n_bytes: data[:n_bytes])
+        tags = data[: id3_size(lambda n_bytes: data[:n_bytes])]
+        header = WavHeader.of(data[len(tags) :])
     except InputError:
         raise CorruptError("the stored WAV header is damaged") from None
-    if header.data != data:
+    if tags + header.data != data:
         raise CorruptError("the stored WAV header has bytes left over")
-    return header
+    return tags, header
 
 
-def _write_other_chunks(parts: Iterator[DecodedPart], sink: Sink, original: WavHeader, n_row_bytes: int) -> int:
-    """Write what followed the samples, less the partial row and pad byte that belonged to their old length."""
-    start, data_size = sink.position, original.sizes[1]
+def _write_other_chunks(
+    parts: Iterator[DecodedPart], sink: Sink, original: WavHeader, n_row_bytes: int, excerpt: Excerpt | None
+) -> int:
+    """Write what followed the samples, less the partial row and pad byte that belonged to their old length.
+
+    Returns how much of it lies inside the RIFF chunk.
+    """
+    start = sink.position
+    data_size = original.sizes[1]
     n_spare_bytes = data_size % n_row_bytes + data_size % 2
+    n_declared_bytes = original.n_trailing_bytes
     if not isinstance(first := next(parts, b""), bytes):
         raise CorruptError("a WAV file holds a second array")
-    if len(first) >= n_row_bytes or len(first) == n_spare_bytes + original.n_trailing_bytes:
-        sink.write(first[n_spare_bytes:])  # Otherwise the recording broke off in the middle of a row.
+    if len(first) >= n_row_bytes or len(first) == n_spare_bytes + n_declared_bytes:  # Or it broke off within a row.
+        chunks = first[n_spare_bytes:]
+        moved = excerpt.chunks(chunks) if excerpt else chunks
+        n_declared_bytes = max(n_declared_bytes + len(moved) - len(chunks), 0)
+        sink.write(moved)
     concatenate(parts, sink)
-    return sink.position - start
+    return min(sink.position - start, n_declared_bytes)

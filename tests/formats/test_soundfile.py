@@ -21,7 +21,7 @@ CASES = [
 
 
 def written(tmp_path, file_format, subtype="PCM_16", values=None, endian="FILE", **tags) -> bytes:
-    values = sound(3000, 1 if file_format in ("HTK", "SVX") else 2) if values is None else values
+    values = sound(3000, 1 if file_format in ("HTK", "SVX", "MPC2K") else 2) if values is None else values
     with soundfile.SoundFile(tmp_path / "in", "w", 8000, values.shape[1], subtype, endian, file_format) as file:
         for key, text in tags.items():
             setattr(file, key, text)
