@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -18,7 +19,9 @@ from nnlpzip.limits import MAX_PART_BYTES
 from nnlpzip.streams import Sink, Source
 
 Block = tuple[int, bytes]  # A metadata block's type and body.
-_STREAMINFO, _SEEKTABLE, _CUESHEET = 0, 3, 5
+_STREAMINFO, _APPLICATION, _SEEKTABLE, _VORBIS_COMMENT, _CUESHEET = 0, 2, 3, 4, 5
+_FOREIGN_METADATA = (b"riff", b"aiff", b"w64 ")  # The chunks of the file that `flac` encoded.
+_TIME_REFERENCE = re.compile(rb"(....)(time_reference=)(\d{1,20})", re.DOTALL | re.IGNORECASE)
 _STREAMINFO_BYTES = 34
 _LAST = 0x80
 _ID3V1_BYTES = 128
@@ -101,9 +104,9 @@ def _write_file(header: bytes, tail: bytes, array: DecodedArray, sink: Sink) -> 
     except InputError:
         raise CorruptError("the stored FLAC metadata is damaged") from None
     n_declared_rows = declared_rows(blocks[0][1])
-    is_shorter = array.spec.shape[:1] not in ((None,), (n_declared_rows,))
-    if is_shorter or (array.excerpt and not n_declared_rows):
-        blocks = [block for block in blocks if block[0] != _CUESHEET]  # Its times belong to the uncut recording.
+    is_cut = array.spec.shape[:1] not in ((None,), (n_declared_rows,))
+    if is_cut or (array.excerpt and not n_declared_rows):
+        blocks = _of_excerpt(blocks, array.excerpt.start if array.excerpt else 0)
     sink.write(header[: id3_size(lambda n_bytes: header[:n_bytes])] + b"fLaC")
     start = sink.position
     sink.write(_joined(blocks))
@@ -111,6 +114,22 @@ def _write_file(header: bytes, tail: bytes, array: DecodedArray, sink: Sink) -> 
     sink.write(tail)
     blocks = [(kind, _seek_table(body, info, frame_sizes) if kind == _SEEKTABLE else body) for kind, body in blocks]
     sink.patch(start, _joined([(_STREAMINFO, info or blocks[0][1]), *blocks[1:]]))
+
+
+def _of_excerpt(blocks: list[Block], first_row: int) -> list[Block]:
+    """Without those whose times belong to the uncut recording, and with the time reference that ffmpeg copies moved."""
+
+    def moved(match: re.Match[bytes]) -> bytes:
+        if int.from_bytes(match[1], "little") != len(match[2] + match[3]):  # Not a whole comment.
+            return match[0]
+        comment = match[2] + b"%d" % (int(match[3]) + first_row)
+        return len(comment).to_bytes(4, "little") + comment
+
+    return [
+        (kind, _TIME_REFERENCE.sub(moved, body) if kind == _VORBIS_COMMENT else body)
+        for kind, body in blocks
+        if kind != _CUESHEET and not (kind == _APPLICATION and body.startswith(_FOREIGN_METADATA))
+    ]
 
 
 def _read_metadata(source: Source) -> tuple[list[Block], int]:

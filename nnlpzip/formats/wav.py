@@ -14,8 +14,16 @@ from nnlpzip.formats.id3 import id3_size
 from nnlpzip.formats.pcm import AUDIO, padding_in_use, recording_spec, with_padding, without_padding
 from nnlpzip.formats.plain import array_at, concatenate, next_array, next_bytes, row_bytes, value_bytes, write_array
 from nnlpzip.formats.wav_excerpt import Excerpt
-from nnlpzip.formats.wav_header import MAX_CHUNKS, MAX_HEADER_BYTES, NO_SIZE, WavHeader, read_encoding
-from nnlpzip.formats.wav_pipe import PipedRecording
+from nnlpzip.formats.wav_header import (
+    ENDING_BYTES,
+    MAX_CHUNKS,
+    MAX_HEADER_BYTES,
+    NO_SIZE,
+    WavHeader,
+    check_ending,
+    read_encoding,
+)
+from nnlpzip.formats.wav_pipe import PROBE_BYTES, PipedRecording
 from nnlpzip.streams import Sink, Source
 from nnlpzip.wire import Reader, Writer
 
@@ -39,13 +47,15 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
     if source.size is None:
         pipe = PipedRecording(source, start, spec, n_rows, has_padding=bool(n_padding_bits))
         probe = pipe.beginning()
+        if header.is_open_ended and source.ended:
+            check_ending(source.peek(start + PROBE_BYTES)[start:][-ENDING_BYTES:], header.order)
     else:
-        _check_one_run(source, header, start + (size or 0))
+        _check_one_run(source, header, range(start, start + (size or 0)))
         source.seek(start)
         probe = array_at(source, spec, AUDIO)
     check_recording(probe)
-    n_padding_bits = padding_in_use(probe, n_padding_bits) if n_padding_bits else 0  # Headers do not always tell true.
-    del probe
+    n_padding_bits = padding_in_use(probe, n_padding_bits) if n_padding_bits else 0  # A header may be wrong.
+    del probe  # Of a pipe, it holds a copy.
     keeps_sizes = n_rows is not None and (is_lossless or not header.is_open_ended)
     intake.verbatim = keeps_sizes
     description = Writer([n_padding_bits])
@@ -127,8 +137,12 @@ def _data_size(header: WavHeader, n_left: int | None) -> int | None:
     return size if header.is_rf64 else size + ((n_left - size) >> 32 << 32)  # Past 4 GiB, the size has wrapped.
 
 
-def _check_one_run(source: Source, header: WavHeader, position: int) -> None:
-    """Looks through the chunks that follow the samples, which end at `position`, for more of them."""
+def _check_one_run(source: Source, header: WavHeader, samples: range) -> None:
+    """That those bytes of the file are all its samples, and nothing else."""
+    if header.is_open_ended:
+        source.seek(max(samples.start, samples.stop - ENDING_BYTES))
+        check_ending(source.read(ENDING_BYTES), header.order)
+    position = samples.stop
     size = header.sizes[1]
     for _ in range(MAX_CHUNKS):
         source.seek(position)

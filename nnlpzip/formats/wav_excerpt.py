@@ -110,5 +110,10 @@ def _number(xml: bytes, tag: bytes) -> int | None:
 
 
 def _with_number(xml: bytes, tag: bytes, number: int) -> bytes:
-    """Recorders pad numbers with zeros to a fixed width, which is kept."""
-    return _element(tag).sub(lambda match: match[1] + (b"%d" % number).zfill(len(match[2])), xml)
+    """Some recorders pad numbers with zeros to a fixed width, which is kept."""
+
+    def replaced(match: re.Match[bytes]) -> bytes:
+        width = len(match[2]) if match[2].startswith(b"0") else 0
+        return match[1] + b"%0*d" % (width, number)
+
+    return _element(tag).sub(replaced, xml)

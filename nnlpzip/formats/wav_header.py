@@ -12,6 +12,8 @@ from nnlpzip.limits import MAX_PART_BYTES
 MAX_HEADER_BYTES = MAX_PART_BYTES - 64
 MAX_CHUNKS = 256  # Before the samples.
 NO_SIZE = 0xFFFFFFFF
+ENDING_BYTES = 1 << 20  # How much `check_ending` is shown.
+_TRAILING_CHUNK = re.compile(rb"(LIST|id3 |ID3 |cue |smpl|acid|bext|iXML)(....)", re.DOTALL)
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 # What follows the format's number in the GUID of an extensible format: the usual one, and that of Ambisonics.
 _GUID_TAILS = ((0x0000, 0x0010, bytes.fromhex("800000aa00389b71")), (0x0721, 0x11D3, bytes.fromhex("8644c8c1ca000000")))
@@ -133,6 +135,14 @@ def read_encoding(fmt: bytes, order: str) -> tuple[str, int, int, int, int]:
         raise StoreExactly(f"its header is ambiguous: {n_channels} channels of {n_bits} bits in {row_bytes} bytes")
     kind = "f" if tag == _FLOAT else "u" if width == 1 else "i"
     return kind, width, 0 if tag == _FLOAT else 8 * width - n_bits, n_channels, rate
+
+
+def check_ending(last_bytes: bytes, order: str) -> None:
+    """For a file whose samples have no size, and so seem to run to its end. GStreamer writes its tags there."""
+    for match in _TRAILING_CHUNK.finditer(last_bytes):
+        (size,) = struct.unpack(order + "I", match[2])
+        if len(last_bytes) - match.end() in (size, size + size % 2):
+            raise StoreExactly(f"its samples have no declared size, and a {match[1].decode()!r} chunk follows them")
 
 
 def _is_name(text: bytes) -> bool:

@@ -4,10 +4,12 @@ import random
 import numpy as np
 import pytest
 import soundfile
-from stand_in import decoded, restored, sound, take_apart
+from stand_in import Pipe, decoded, restored, sound, take_apart
 
 from nnlpzip.errors import InputError, NnlpzipError
-from nnlpzip.formats.base import StoreExactly
+from nnlpzip.formats.base import Format, StoreExactly
+from nnlpzip.formats.detect import HDF5_SIGNATURE, detect
+from nnlpzip.streams import Source
 
 
 @pytest.mark.parametrize(("file_format", "name"), [("MP3", "MP3"), ("OGG", "Ogg")])
@@ -43,3 +45,12 @@ def test_damaged_descriptions_raise_only_our_errors(request, name):
         except NnlpzipError:
             n_refused += 1
     assert n_refused
+
+
+@pytest.mark.parametrize("n_bytes", [512, 16384, 1 << 20])
+@pytest.mark.parametrize(("filler", "pipe"), [(b"\0", False), (b"\0", True), (b"a,b\n", False), (b"\xff\xfb", False)])
+def test_hdf5_after_a_user_block(n_bytes, filler, pipe):
+    data = filler * (n_bytes // len(filler)) + HDF5_SIGNATURE + bytes(100)
+    source = Source((Pipe if pipe else io.BytesIO)(data))
+    assert detect(source) == Format.HDF5
+    assert source.read(len(data)) == data
