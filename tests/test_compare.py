@@ -12,9 +12,9 @@ import nnlpzip
 SAMPLES = Path(__file__).parent.parent / "samples"
 
 
-def compare(cli, original, compressed, *options):
+def compare(cli, original, compressed, *options, code=0):
     result = cli("compare", original, compressed, "--json", *options)
-    assert result.code == 0, result.stderr
+    assert result.code == code, result.stderr
     return json.loads(result.stdout)
 
 
@@ -22,13 +22,15 @@ def compare_arrays(cli, tmp_path, original, decoded):
     """The compressed file holds `decoded` exactly, so the errors are known."""
     np.save(tmp_path / "a.npy", original)
     (tmp_path / "a.nlz").write_bytes(nnlpzip.compress(decoded, lossless=True))
-    return compare(cli, tmp_path / "a.npy", tmp_path / "a.nlz")["files"][0]["arrays"][0]
+    return compare(cli, tmp_path / "a.npy", tmp_path / "a.nlz", code=int(decoded is not original))["files"][0][
+        "arrays"
+    ][0]
 
 
 @pytest.mark.parametrize("scale", [1, 1e200])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_figures_per_channel(cli, tmp_path, monkeypatch, scale, order):
-    monkeypatch.setattr("nnlpzip.comparison.pairs._BLOCK_VALUES", 3000)
+    monkeypatch.setattr("nnlpzip.comparison.arrays.BLOCK_VALUES", 3000)
     original = np.sin(np.arange(20000)[:, None] * [0.01, 0.02]) * [1, 5]
     errors = np.random.default_rng(0).normal([0.01, 0], [0.001, 0.1], original.shape)
     pair = (np.asarray(values * scale, order=order) for values in (original, original + errors))
@@ -87,7 +89,7 @@ def test_mistakes_are_explained(cli, tmp_path):
     assert cli("c", SAMPLES / "signal.wav", "-o", tmp_path / "a.nlz").code == 0
     (tmp_path / "a.png").write_text("mine")
     for arguments, message in {
-        (SAMPLES / "field.npy", tmp_path / "a.nlz"): "same arrays",
+        (SAMPLES / "field.npy", tmp_path / "a.nlz"): "not the file that was compressed",
         (tmp_path / "missing.wav", tmp_path / "a.nlz"): "missing.wav",
         (tmp_path / "a.nlz", SAMPLES / "signal.wav"): "signal.wav",
         (SAMPLES / "signal.wav", tmp_path / "a.nlz", "--plot", tmp_path / "a.png"): "already exists",

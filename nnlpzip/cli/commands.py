@@ -103,7 +103,7 @@ def decompress(
     """Restore FILE.nlz to FILE (also: decompress).
 
     With - or no FILE, restore stdin to stdout. An archive becomes a folder. The original itself is never replaced
-    by a lossy copy, even with -f.
+    by other bytes, even with -f.
     """
     from nnlpzip.cli.restoring import Restoration
     from nnlpzip.container.select import Selection, Span

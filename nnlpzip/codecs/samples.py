@@ -160,7 +160,7 @@ def _ordinary(lines: np.ndarray, frame: Frame) -> Tally:
     if frame.findings:
         floors, ceilings = frame.findings.ordinary
         return judge.narrowed(finite, floors, ceilings, True)
-    return judge.surely_ordinary(finite) if frame.traits.excerpt else judge.ordinary(finite)
+    return judge.ordinary(finite, excerpt=frame.traits.excerpt)
 
 
 def findings_of(frame: Frame) -> Findings:

@@ -12,10 +12,9 @@ from nnlpzip.codecs.domain import SAFE_INTEGER, is_numeric
 from nnlpzip.codecs.samples import declared_cells
 from nnlpzip.codecs.specials.tally import Tally
 from nnlpzip.container.accuracy import Accuracy, Terms
-from nnlpzip.container.parts import ArraySource, Region
+from nnlpzip.container.parts import ArraySource, Region, blocks
 from nnlpzip.container.survey import Layout, judge_of
 from nnlpzip.errors import InputError
-from nnlpzip.formats.plain import blocks
 
 BLOCK_VALUES = 1 << 20
 

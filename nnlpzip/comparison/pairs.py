@@ -17,13 +17,13 @@ from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import MemberStart, Node
 from nnlpzip.container.catalog import Catalog, final_length
 from nnlpzip.container.decode import Abandoned, read_members
-from nnlpzip.container.parts import ArraySource, storage_bytes
+from nnlpzip.container.parts import ArraySource, blocks, storage_bytes
 from nnlpzip.container.summary import MemberSummary, worst
 from nnlpzip.errors import InputError
 from nnlpzip.files.destinations import is_original
 from nnlpzip.files.unpack import restore_member
 from nnlpzip.formats.base import Format, Intake
-from nnlpzip.formats.plain import array_at, blocks
+from nnlpzip.formats.plain import array_at
 from nnlpzip.parallel import Workers
 from nnlpzip.settings import Target
 from nnlpzip.streams import Sink, Source

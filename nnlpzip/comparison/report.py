@@ -98,9 +98,9 @@ def _compare_file(pair: FilePair, picture: Picture | None, problems: Problems) -
     try:
         array_faults = _measure_arrays(pair, picture, measured)
     except InputError as error:
-        faults.append(str(error))
-    else:
-        faults += array_faults if is_the_original else []
+        array_faults = [str(error)]
+    if is_the_original and not pair.is_identical:
+        faults += array_faults
     for fault in dict.fromkeys(faults):
         problems.fail(os.fspath(pair.original), fault)
     n_sample_bytes, n_coded_bytes = Counter[str](), Counter[str]()

@@ -52,6 +52,7 @@ class Ledger:
         """`fixed_bytes` are spent outside the parts. With `scale`, each frame gets that much of its share;
         without, the frames pay for the other records as those become known."""
         self.credit = 0.0
+        self._exact_credit = 0.0  # Coordinates and the like earn no bytes, unless the file has no other samples.
         self._fixed_bytes, self._indexed, self._scale, self._pipe = fixed_bytes, indexed, scale, pipe
         self._debt = float(fixed_bytes + (INDEX_BYTES + 3 * ENTRY_BYTES) * indexed)
         self._n_records = 3  # Room for those that open and close a member.
@@ -77,9 +78,12 @@ class Ledger:
         if not place.alone and not self._indexed:
             self._indexed = True
             self._debt += INDEX_BYTES + self._n_records * ENTRY_BYTES
-        share = 0.0 if frame.traits.exact else frame.settings.target.value * frame.values.size / 8
+        share = frame.settings.target.value * frame.values.size / 8
+        self._binding = True
+        if frame.traits.exact:
+            self._exact_credit += share
+            share = 0.0
         self.credit += share
-        self._binding |= share > 0
         allowed = self._allow(share, 1 if may_be_last else PIPE_LAG)
         account = _Account(share, allowed, self._entry_bytes(place) if self._pipe else 0)
         self._accounts.append(account)
@@ -99,7 +103,7 @@ class Ledger:
 
     @property
     def holds(self) -> bool:
-        return self.n_bytes <= self.credit or not self._binding
+        return self.n_bytes <= (self.credit or self._exact_credit) or not self._binding
 
     def better_scale(self) -> float | None:
         """The scale at which the flexible frames would fill what the others leave; None if there are none."""
@@ -111,8 +115,9 @@ class Ledger:
         return max(room, 0) / sum(account.share for account in flexible)
 
     def refusal(self) -> BudgetError:
+        n_allowed = math.floor(self.credit or self._exact_credit)
         return BudgetError(
-            f"bits allows {math.floor(self.credit):,} bytes, but headers and what must stay exact take about "
+            f"bits allows {n_allowed:,} bytes, but headers and what must stay exact take about "
             f"{self.n_bytes:,}; allow more bits or name another target"
         )
 

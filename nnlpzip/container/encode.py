@@ -21,6 +21,7 @@ from nnlpzip.container.parts import ArraySource, ArraySpec, Part, Region, cut, r
 from nnlpzip.container.tiling import Place, check_spec, choose_tile, storage_axes
 from nnlpzip.container.writer import CodedFrame, Piece
 from nnlpzip.errors import InputError
+from nnlpzip.forks import delaying_forks
 from nnlpzip.limits import MAX_SLAB_BYTES
 from nnlpzip.parallel import ONE_THREAD, Job, Workers
 from nnlpzip.settings import Settings, Target
@@ -175,7 +176,8 @@ class FrameCutter:
         self._findings_in = partial(layout.findings_in, findings=self._running.add(place.slab, slab))
 
     def _run(self, place: Place, code: Callable[[], EncodedFrame]) -> Piece:
-        encoded = code()
+        with delaying_forks():
+            encoded = code()
         quality, slack = encoded.quality, self._array.slack
         if slack * self._array.unit != 1:
             quality = replace(

@@ -4,6 +4,7 @@ Arrays travel as *slabs*: regions that are contiguous in the array's storage ord
 gaps, and have a bounded size. So every array is read and written front to back, and is never held whole.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,6 +13,8 @@ import numpy as np
 
 from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.accuracy import Accuracy
+
+BLOCK_VALUES = 1 << 16  # So many stay in the cache.
 
 Region = tuple[slice, ...]  # One slice with a plain start and stop per axis, in the axes that the user sees.
 
@@ -93,6 +96,23 @@ def cut(values: np.ndarray, region: Region) -> np.ndarray:
 
 def region_shape(region: Region) -> tuple[int, ...]:
     return tuple(axis.stop - axis.start for axis in region)
+
+
+def blocks(spec: ArraySpec, n_values: int = BLOCK_VALUES) -> Iterator[Region]:
+    """Slabs of at most `n_values` that cover an array of known shape."""
+    if spec.fortran:
+        yield from (region[::-1] for region in blocks(ArraySpec(spec.dtype, spec.shape[::-1]), n_values))
+        return
+    shape = [size or 0 for size in spec.shape]
+    if not shape or 0 in shape:
+        yield from [] if shape else [()]
+        return
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= n_values)
+    step = n_values // math.prod(shape[axis + 1 :])
+    for index in np.ndindex(*shape[:axis]):
+        for start in range(0, shape[axis], step):
+            cut = slice(start, min(start + step, shape[axis]))
+            yield (*(slice(at, at + 1) for at in index), cut, *(slice(0, size) for size in shape[axis + 1 :]))
 
 
 def storage_bytes(slab: np.ndarray, fortran: bool = False) -> memoryview:

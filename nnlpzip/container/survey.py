@@ -14,8 +14,7 @@ from nnlpzip.codecs.samples import lines_of
 from nnlpzip.codecs.specials.columns import ColumnWatch, has_columns
 from nnlpzip.codecs.specials.ordinary import HORIZON_VALUES, MAX_EXTREME_SHARE, Judge, lone_allowance
 from nnlpzip.codecs.specials.tally import Cuts, Tally, tally_of
-from nnlpzip.container.parts import ArraySpec, Region, cut
-from nnlpzip.formats.plain import blocks
+from nnlpzip.container.parts import ArraySpec, Region, blocks, cut
 from nnlpzip.parallel import ONE_THREAD, Job, Workers, run_in_order
 
 BLOCK_VALUES = 1 << 20
@@ -106,7 +105,7 @@ def judge_of(layout: Layout, read: Callable[[Region], np.ndarray], workers: Work
 def survey_whole(layout: Layout, read: Callable[[Region], np.ndarray], workers: Workers, *, columns: bool) -> Findings:
     """Most arrays take one pass. Fill values and heavy tails take another or two."""
     judge = judge_of(layout, read, workers)
-    ordinary = judge.ordinary(judge.finite(layout.n_lines))
+    ordinary = judge.ordinary(judge.finite(layout.n_lines), excerpt=layout.traits.excerpt)
     exact_columns = exact_columns_of(layout, read, ordinary) if columns else None
     return Findings(ordinary.ends, layout.scale_of(ordinary), exact_columns)
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnlpzip.container.parts import ArraySource, ArraySpec
+from nnlpzip.container.parts import ArraySource, ArraySpec, blocks
 from nnlpzip.formats.base import StoreExactly
-from nnlpzip.formats.plain import blocks, value_bytes
+from nnlpzip.formats.plain import value_bytes
 
 SCAN_VALUES = 1 << 18  # Few enough to stay in the cache.
 _WORD_BITS = 16

@@ -20,6 +20,7 @@ from nnlpzip.container.parts import (
     DecodedPart,
     Part,
     Region,
+    blocks,
     is_lost,
     region_shape,
     storage_bytes,
@@ -32,7 +33,7 @@ from nnlpzip.formats.hdf5_datasets import Bands, is_fully_written, open_plain, r
 from nnlpzip.formats.hdf5_library import H5PY_ERRORS, h5py, open_to_fill
 from nnlpzip.formats.hdf5_skeleton import skeleton, write_skeleton
 from nnlpzip.formats.hdf5_survey import Variable, survey
-from nnlpzip.formats.plain import blocks, next_array
+from nnlpzip.formats.plain import next_array
 from nnlpzip.limits import MAX_GAP_BYTES, check_limit
 from nnlpzip.streams import Sink, Source
 

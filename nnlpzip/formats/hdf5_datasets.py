@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from nnlpzip.container.parts import ArraySpec, Region, region_shape
+from nnlpzip.container.parts import ArraySpec, Region, blocks, region_shape
 from nnlpzip.formats.hdf5_filters import pipeline
 from nnlpzip.formats.hdf5_library import h5py
 from nnlpzip.formats.hdf5_skeleton import Extent
-from nnlpzip.formats.plain import MIN_VALUES, blocks
+from nnlpzip.formats.plain import MIN_VALUES
 
 _NOT_NUMBERS = (h5py.h5t.STRING, h5py.h5t.REFERENCE, h5py.h5t.OPAQUE)
 _TYPE_NAMES = {h5py.h5t.COMPOUND: "a compound", h5py.h5t.ENUM: "an enumerated", h5py.h5t.VLEN: "a variable-length"}

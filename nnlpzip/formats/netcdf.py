@@ -9,14 +9,14 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits
-from nnlpzip.container.parts import ArraySource, ArraySpec, DecodedArray, DecodedPart, Part, Region
+from nnlpzip.container.parts import ArraySource, ArraySpec, DecodedArray, DecodedPart, Part, Region, blocks
 from nnlpzip.errors import CorruptError, import_extra
 from nnlpzip.formats import provenance
 from nnlpzip.formats.attributes import Attributes
 from nnlpzip.formats.base import Intake, StoreExactly
 from nnlpzip.formats.integers import n_values
 from nnlpzip.formats.netcdf_header import Header, mark_lossy
-from nnlpzip.formats.plain import MIN_VALUES, array_at, blocks, concatenate, next_array, next_bytes, row_bytes
+from nnlpzip.formats.plain import MIN_VALUES, array_at, concatenate, next_array, next_bytes, row_bytes
 from nnlpzip.formats.records import Column
 from nnlpzip.formats.variables import Declaration, Interpreter, is_relevant
 from nnlpzip.streams import Sink, Source

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits, Kind
-from nnlpzip.container.parts import ArraySource, ArraySpec, DecodedArray, Region
+from nnlpzip.container.parts import ArraySource, ArraySpec, DecodedArray, Region, blocks
 from nnlpzip.errors import CorruptError, InputError
-from nnlpzip.formats.plain import blocks, value_bytes
+from nnlpzip.formats.plain import value_bytes
 
 AUDIO = ArrayTraits(Kind.STREAM, pcm=True)
 

@@ -58,23 +58,6 @@ def array_at(
     return ArraySource(spec, read, traits, rereadable=source.size is not None, unit=unit, has_ended=has_ended)
 
 
-def blocks(spec: ArraySpec, n_values: int = _BLOCK_VALUES) -> Iterator[Region]:
-    """Slabs of at most `n_values` that cover an array of known shape."""
-    if spec.fortran:
-        yield from (region[::-1] for region in blocks(ArraySpec(spec.dtype, spec.shape[::-1]), n_values))
-        return
-    shape = [size or 0 for size in spec.shape]
-    if not shape or 0 in shape:
-        yield from [] if shape else [()]
-        return
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= n_values)
-    step = n_values // math.prod(shape[axis + 1 :])
-    for index in np.ndindex(*shape[:axis]):
-        for start in range(0, shape[axis], step):
-            cut = slice(start, min(start + step, shape[axis]))
-            yield (*(slice(at, at + 1) for at in index), cut, *(slice(0, size) for size in shape[axis + 1 :]))
-
-
 def write_array(array: DecodedArray, sink: Sink) -> int:
     """Write the values in storage order, and return how many bytes they took."""
     spec, start = array.spec, sink.position

@@ -11,14 +11,14 @@ from collections.abc import Iterator
 import numpy as np
 import soundfile
 
-from nnlpzip.container.parts import ArraySource, ArraySpec, DecodedArray, DecodedPart, Part, Region
+from nnlpzip.container.parts import ArraySource, ArraySpec, DecodedArray, DecodedPart, Part, Region, blocks
 from nnlpzip.errors import CorruptError, InputError
 from nnlpzip.formats import layouts, libsndfile, wav, wave64
 from nnlpzip.formats.base import Intake, StoreExactly
 from nnlpzip.formats.bitstreams import SCAN_VALUES, check_recording
 from nnlpzip.formats.outlet import Outlet
 from nnlpzip.formats.pcm import AUDIO, padding_in_use, with_padding, without_padding
-from nnlpzip.formats.plain import array_at, blocks, concatenate, next_bytes, row_bytes, value_bytes, write_array
+from nnlpzip.formats.plain import array_at, concatenate, next_bytes, row_bytes, value_bytes, write_array
 from nnlpzip.streams import Sink, Source
 
 _FORMATS = ("AIFF", "AU", "CAF", "HTK", "IRCAM", "NIST", "PAF", "PVF", "VOC", "W64", *layouts.READ_TO_THE_END)

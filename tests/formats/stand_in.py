@@ -9,9 +9,8 @@ import numpy as np
 from nnlpzip import formats
 from nnlpzip.arrays import Kind
 from nnlpzip.container.accuracy import Accuracy, Terms
-from nnlpzip.container.parts import ArraySource, DecodedArray, DecodedPart
+from nnlpzip.container.parts import ArraySource, DecodedArray, DecodedPart, blocks
 from nnlpzip.formats.base import Intake, RawLayout
-from nnlpzip.formats.plain import blocks
 from nnlpzip.settings import Target
 from nnlpzip.streams import Sink, Source
 

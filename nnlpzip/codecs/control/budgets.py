@@ -12,7 +12,7 @@ from nnlpzip.codecs.control.water import Aim
 from nnlpzip.codecs.control.weighting import weigh
 from nnlpzip.codecs.layers.outline import MAX_LAYERS
 from nnlpzip.codecs.layers.stack import Stack
-from nnlpzip.codecs.layers.steps import MAX_STEP, storable
+from nnlpzip.codecs.layers.steps import MAX_STEP, MIN_STEP, storable
 from nnlpzip.codecs.statistics import moments_of
 
 NEARLY_FULL, GOOD_USE, AIMED_USE = 0.96, 0.975, 0.99
@@ -33,7 +33,7 @@ def fill_budget(task: Task, stack: Stack, n_bytes: int) -> Outcome | None:
         n_spent = best.n_bytes if best else 0
         bits = 8.0 * max((n_bytes - n_spent) * AIMED_USE - SIDE_BYTES, 1)
         choice = drafts.survey(task, weighted, Aim(bits=bits / moments.count), None if best else task.plan)
-        least = 2 * weighted.peak * weighted.rms / MAX_PEAK
+        least = max(2 * weighted.peak * weighted.rms / MAX_PEAK, MIN_STEP)
         draft = drafts.draft_evenly(
             task, weighted, choice.plan, min(max(choice.step, least), MAX_STEP), choice.size_bits
         )

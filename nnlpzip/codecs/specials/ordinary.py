@@ -42,8 +42,10 @@ class Judge:
     def finite(self, n_lines: int) -> Tally:
         return self.population(everything(n_lines, fills=self.fills)).cut(0)
 
-    def ordinary(self, kept: Tally) -> Tally:
-        """What is left of `kept`, which tallies a whole array."""
+    def ordinary(self, kept: Tally, *, excerpt: bool = False) -> Tally:
+        """What is left of `kept`, which tallies a whole array, or an excerpt from one."""
+        if excerpt:
+            return self.surely_ordinary(kept)
         return self._in_turn(kept, self._without_extremes, repeated=True)
 
     def surely_ordinary(
