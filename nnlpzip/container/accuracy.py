@@ -4,7 +4,7 @@ import functools
 import math
 import struct
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 from nnlpzip.arrays import Kind
 from nnlpzip.errors import CorruptError
@@ -13,7 +13,8 @@ from nnlpzip.wire import Reader, Writer
 
 FIGURE_BYTES = 5  # The SNR and the largest error.
 MAX_DB = 327.0  # Its hundredths fit 16 bits.
-TARGET_DIGITS = 6
+TYPED_DIGITS = 6  # A value of up to this many digits is recorded as it is.
+COMPUTED_DIGITS = 4  # A longer one was computed, and is cut to these, which take two bytes.
 MAX_TARGET_EXPONENT = 400
 _METRICS: tuple[Metric, ...] = ("snr", "psnr", "rmse", "max_error", "bits")  # In the order of their codes.
 _UNNAMED = 0  # The code of the default target. Those of the metrics follow it.
@@ -37,7 +38,7 @@ class Terms:
             raise CorruptError("its target is unknown")
         if code == _UNNAMED:
             return cls(Target(), Kind(kind), bool(piecemeal))
-        digits = reader.varint(10**TARGET_DIGITS)
+        digits = reader.varint(10**TYPED_DIGITS)
         exponent = reader.signed(MAX_TARGET_EXPONENT)
         target = Target(_METRICS[code - 1], float(f"{digits}e{exponent}"), named=True)
         return cls(target, Kind(kind), bool(piecemeal))
@@ -51,8 +52,10 @@ def pack_terms(terms: Terms) -> bytes:
     if not target.named:
         return bytes([_UNNAMED << _KIND_BITS | flags])
     rounding = ROUND_FLOOR if target.metric in ("snr", "psnr") else ROUND_CEILING
-    context = Context(TARGET_DIGITS, rounding)
-    _, digits, exponent = context.normalize(context.create_decimal(repr(float(target.value)))).as_tuple()
+    value = Decimal(repr(float(target.value)))
+    is_typed = Context(TYPED_DIGITS).normalize(value) == value
+    context = Context(TYPED_DIGITS if is_typed else COMPUTED_DIGITS, rounding)
+    _, digits, exponent = context.normalize(value).as_tuple()
     writer = Writer([(1 + _METRICS.index(target.metric)) << _KIND_BITS | flags])
     writer.varint(int("".join(map(str, digits))))
     writer.signed(int(exponent))
