@@ -16,7 +16,7 @@ from nnlpzip.codecs.exact.coder import encode_numbered, numberings
 from nnlpzip.codecs.exact.fixed import fit_fixed
 from nnlpzip.codecs.exact.lattices import probes
 from nnlpzip.codecs.frame import EncodedFrame, Frame, Moments, Quality
-from nnlpzip.codecs.samples import Restorer, Samples, normalise, protect, representable
+from nnlpzip.codecs.samples import Restorer, Samples, keeping_signs, normalise, protect, representable
 from nnlpzip.wire import Writer
 
 MIN_CODED_BYTES = 48  # A frame this small is stored: layers would take more.
@@ -79,7 +79,7 @@ def encode_layers(
     """None if no stack serves. `estimate` is of `Samples.values`, and the stack adds to it."""
     if not (found := _promised(frame, samples)):
         return None
-    samples, restorer = found[0], Writer()
+    samples, restorer = keeping_signs(found[0], frame), Writer()
     samples.write(restorer)
     n_bytes = None if frame.budget_bytes is None else frame.budget_bytes - 1 - len(restorer)
     start = None if estimate is None else samples.restorer.arranged(estimate)

@@ -22,7 +22,7 @@ from nnlpzip.wire import Reader, Writer
 
 __all__ = ["Restorer", "Samples", "normalise", "real_shape"]
 
-PLANAR, HAS_SPECIALS = 1, 2
+PLANAR, HAS_SPECIALS, HAS_SIGNS = 1, 2, 4
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Restorer:
     planar: bool
     domain: Domain
     specials: SpecialCells | None
+    never_negative: np.ndarray | None = None  # For each channel if planar, and otherwise for each of the last axis.
 
     @property
     def working_shape(self) -> tuple[int, ...]:
@@ -44,28 +45,40 @@ class Restorer:
         return self.specials and ~self.specials.mask
 
     def write(self, writer: Writer) -> None:
-        writer.append(PLANAR * self.planar | HAS_SPECIALS * (self.specials is not None))
+        has_signs = self.never_negative is not None
+        writer.append(PLANAR * self.planar | HAS_SPECIALS * (self.specials is not None) | HAS_SIGNS * has_signs)
         ends = np.array([self.domain.low, self.domain.high])
         writer.extend(ends.view(f"u{ends.itemsize}").astype(f"<u{ends.itemsize}").tobytes())
         if self.specials:
             writer.extend(self.specials.packed)
+        if self.never_negative is not None:
+            writer.extend(np.packbits(self.never_negative, bitorder="little").tobytes())
 
     @classmethod
     def read(cls, reader: Reader, shape: tuple[int, ...], dtype: np.dtype) -> "Restorer":
         if not domains.is_numeric(dtype) or not math.prod(shape):
             raise CorruptError("a frame's codec does not suit its type or shape")
-        flags, part = reader.varint(PLANAR | HAS_SPECIALS), domains.part_type(dtype)
+        flags, part = reader.varint(PLANAR | HAS_SPECIALS | HAS_SIGNS), domains.part_type(dtype)
         ends = np.frombuffer(reader.take(2 * part.itemsize), f"<u{part.itemsize}")
         low, high = ends.astype(f"u{part.itemsize}").view(part)
         if not -math.inf < float(low) <= float(high) < math.inf or low > high:
             raise CorruptError("a frame's range is impossible")
         planar, specials = bool(flags & PLANAR), None
+        working_shape = domains.working_shape(real_shape(shape, dtype), planar)
         if flags & HAS_SPECIALS:
-            specials = SpecialCells.read(reader, domains.working_shape(real_shape(shape, dtype), planar), part)
-        return cls(shape, dtype, planar, Domain(low, high), specials)
+            specials = SpecialCells.read(reader, working_shape, part)
+        never_negative = None
+        if flags & HAS_SIGNS:
+            n_columns = working_shape[0 if planar else -1]
+            packed = np.frombuffer(reader.take(-(-n_columns // 8)), np.uint8)
+            never_negative = np.unpackbits(packed, count=n_columns, bitorder="little").view(bool)
+        return cls(shape, dtype, planar, Domain(low, high), specials, never_negative)
 
     def assemble(self, parts: np.ndarray) -> np.ndarray:
         """The frame, from parts in the working shape. Their special cells are overwritten."""
+        if self.never_negative is not None:
+            columns = self.never_negative[:, None] if self.planar else self.never_negative
+            parts[(parts < 0) & columns] = 0
         if self.specials:
             parts[self.specials.mask] = self.specials.values
         return domains.frame_of(parts, self.shape, self.dtype, self.planar)
@@ -215,6 +228,19 @@ def representable(fill_values: tuple[float, ...], part: np.dtype) -> list[np.gen
     return [part.type(fill) for fill in fills]
 
 
+def keeping_signs(samples: Samples, frame: Frame) -> Samples:
+    """A channel or column that is never negative stays so, though others are. That only ever lessens an error."""
+    restorer, working = samples.restorer, samples.working
+    is_table = frame.kind == Kind.STREAM or (frame.kind == Kind.MATRIX and working.ndim == 2)
+    if not is_table or not restorer.domain.low < 0 or 0 in frame.traits.fill_values:
+        return samples
+    cells = samples.parts if restorer.domain.from_low else working
+    never_negative = np.fmin.reduce(cells, axis=int(restorer.planar)) >= 0
+    if not never_negative.any():
+        return samples
+    return replace(samples, restorer=replace(restorer, never_negative=never_negative))
+
+
 def protect(samples: Samples, frame: Frame) -> Samples:
     """With no target named: also keep timestamps, labels and long runs of zeros exact."""
     working = samples.working
@@ -232,7 +258,7 @@ def _exact_columns(samples: Samples, frame: Frame) -> np.ndarray:
     working, planar = samples.working, samples.restorer.planar
     if not planar:
         # An array of labels, or one that only rises, is so in each frame too.
-        watch = ColumnWatch(1, working.dtype.type)
+        watch = ColumnWatch(1, working.dtype.type, working.size, strict=True)
         watch.add(working, slice(None), planar=True)
         if watch.found.any():
             return watch.found
@@ -240,6 +266,7 @@ def _exact_columns(samples: Samples, frame: Frame) -> np.ndarray:
         return frame.findings.exact_columns
     if not has_columns(frame.values.shape, frame.kind):
         return np.zeros(0, bool)
-    watch = ColumnWatch(len(working) if planar else working.size // len(frame.values), working.dtype.type)
+    n_rows = working.shape[1] if planar else len(frame.values)
+    watch = ColumnWatch(working.size // n_rows, working.dtype.type, n_rows)
     watch.add(working, slice(None), planar=planar)
     return watch.verdict(frame.kind)

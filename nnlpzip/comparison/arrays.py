@@ -58,7 +58,7 @@ class ArrayPair:
         kind = self.terms.kind if self.terms else self.original.traits.kind
         if kind is None and self.has_numbers:
             kind = classify(self.shape, self.original.read(next(blocks(spec, BLOCK_VALUES))))
-        return Layout(spec, Kind.GRID if kind is None else kind, self.original.traits)
+        return Layout(spec, Kind.GRID if kind is None or not self.shape else kind, self.original.traits)
 
     @cached_property
     def ordinary(self) -> Tally:
@@ -97,6 +97,9 @@ class ArrayPair:
         high = ordinary.ends[1].max()
         wide = after.astype(np.float64)
         is_stray = ~((low <= wide) & (wide <= high)) | self._is_declared(after)
+        if self.terms and self.layout.planar and 0 not in self.original.traits.fill_values:
+            lows = ordinary.ends[0, self.layout.lines_in(region)]
+            is_stray |= ((wide.reshape(-1, lows.size) < 0) & (lows >= 0)).reshape(wide.shape)
         errors = wide - values
         if before.dtype == after.dtype and before.dtype.kind in "iu" and max(-low, high) > SAFE_INTEGER:
             errors = _difference(after, before)

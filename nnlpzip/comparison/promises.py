@@ -58,8 +58,9 @@ class PromiseCheck:
         self._lowest_snr_db: dict[str, float] = {}  # By the kind of region.
         self._exact_columns = np.zeros(0, bool)
         self._n_labels_changed = 0
-        if self._target and not self._target.named and pair.has_numbers:
-            self._exact_columns = exact_columns_of(pair.layout, pair.original.read, pair.ordinary)
+        if pair.terms and not pair.terms.target.named and pair.has_numbers:
+            strict = pair.terms.piecemeal  # Early setbacks may have ruled a clock out.
+            self._exact_columns = exact_columns_of(pair.layout, pair.original.read, pair.ordinary, strict=strict)
 
     def add(self, block: Block) -> None:
         self._is_exact &= block.is_exact

@@ -76,15 +76,15 @@ class Layout:
             total.table[..., chosen] = (Tally(total.table[..., chosen]) + tally).table
         return total
 
-    def new_watch(self) -> ColumnWatch | None:
+    def new_watch(self, n_rows: int | None, *, strict: bool = False) -> ColumnWatch | None:
         if not has_columns(self.spec.shape, self.kind):
             return None
-        return ColumnWatch(self.n_columns, natural_real(part_type(self.spec.dtype)))
+        return ColumnWatch(self.n_columns, natural_real(part_type(self.spec.dtype)), n_rows, strict=strict)
 
     def follow(self, watch: ColumnWatch, blocks: Iterable[Block], ordinary: Tally) -> None:
         """Stops reading once no column is left to follow, which is mostly after the first block."""
         for region, lines in blocks:
-            if not watch.found.any():
+            if watch.is_done:
                 return
             ends = ordinary.ends[:, self.lines_in(region)]
             watch.add(lines(), self.columns_in(region), planar=self.planar, ordinary=ends)
@@ -110,8 +110,10 @@ def survey_whole(layout: Layout, read: Callable[[Region], np.ndarray], workers: 
     return Findings(ordinary.ends, layout.scale_of(ordinary), exact_columns)
 
 
-def exact_columns_of(layout: Layout, read: Callable[[Region], np.ndarray], ordinary: Tally) -> np.ndarray:
-    watch = layout.new_watch()
+def exact_columns_of(
+    layout: Layout, read: Callable[[Region], np.ndarray], ordinary: Tally, *, strict: bool = False
+) -> np.ndarray:
+    watch = layout.new_watch(layout.spec.shape[0] if layout.spec.shape else 1, strict=strict)
     if watch is None:
         return np.zeros(0, bool)
     layout.follow(watch, layout.blocks(layout.spec.shape, read), ordinary)
@@ -126,7 +128,7 @@ class RunningSurvey:
 
     def __init__(self, layout: Layout, *, columns: bool, exact_lead: bool) -> None:
         self._layout = layout
-        self._watch = layout.new_watch() if columns else None
+        self._watch = layout.new_watch(None) if columns else None
         self._lead_values = LEAD_VALUES if exact_lead else 0
         self._earlier = Tally.empty(layout.n_lines)  # The ordinary values of the earlier slabs.
         self._n_spared = np.zeros(layout.n_lines)

@@ -38,6 +38,7 @@ _TELLING_TEXTS = {
 # The grids of models whose files point to them nowhere, or not always.
 _GRID_NAME = re.compile(
     r"""(?i: (geo|[certuvx])? (lat|long?) (_([cmqtuv]|psi|rho|vertices|corners?))? )  # WRF, WPS, ICON, MOM, POP
+    | (?i: (grid|nav_)? (lat|long?|latitude|longitude) s? (_?[23]d|_[0-9]+|_[tuv])? )  # Scripts, NCL, NEMO, the UM
     | ZN[UW] | C[1-4][FH] | MAPFAC_[MUV][XY]? | (SIN|COS)ALPHA(_[UV])? | XTIME  # WRF, WPS
     | (lat|lon|[xyz]) (Cell|Edge|Vertex) | zgrid | area(Cell|Triangle) | (dc|dv|angle)Edge  # MPAS
     | (cells|edges|vertices|nEdges|weights|kiteAreas) On (Cell|Edge|Vertex) | indexTo(Cell|Edge|Vertex)ID

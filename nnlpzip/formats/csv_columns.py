@@ -151,7 +151,7 @@ def _slack(numbers: Numbers, target: Target, allowed: float) -> float:
     with np.errstate(all="ignore"):
         shares = (styles.steps(numbers.values) / 2 + np.abs(np.spacing(numbers.values))) / allowed
         added = shares.max() if target.metric == "max_error" else np.sqrt(np.mean(shares**2))
-    if not added < 0.5:
+    if not added < 0.5 or target.metric == "bits":  # A budget does not say how small the error will be.
         return 2 * _SAFETY
     growth = 1 + 10.0 ** -styles.decimals[styles.has_exponent].min(initial=99) / 2  # The step follows the value.
     return float(min(2, growth / (1 - added)) * _SAFETY)

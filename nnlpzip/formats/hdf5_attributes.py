@@ -17,8 +17,15 @@ def read_attributes(holder: Any) -> dict[str, object]:
         if isinstance(name, str) and is_relevant(name):
             found[name] = None
             with contextlib.suppress(*H5PY_ERRORS):  # A value of a type that h5py cannot read means nothing to us.
-                found[name] = holder.attrs[name]
+                found[name] = _with_names(holder.attrs[name], holder)
     return found
+
+
+def _with_names(value: object, holder: Any) -> object:
+    """References stand for the names of what they point to."""
+    items = value.flat if isinstance(value, np.ndarray) and value.dtype.hasobject else [value]
+    references = [item for item in items if isinstance(item, h5py.Reference) and item]
+    return [h5py.h5r.get_name(reference, holder.id) for reference in references] or value
 
 
 def mark_lossy(dataset: Any, target: Target) -> None:

@@ -47,7 +47,7 @@ def survey(file: Any, source: Source, target_for: TargetFor) -> tuple[list[Varia
     """The variables, each with one path, and notes for the user. Which ones they are does not depend on the target."""
     datasets, others = _declarations(file)
     interpreter = Interpreter(list(datasets.values()), others, target_for)
-    _follow_links(file, list(datasets), interpreter.coordinates)
+    _follow_links(file, datasets, interpreter.coordinates)
     holes = {}
     for path, declaration in datasets.items():
         found = _holes_or_reason(file, path)
@@ -84,16 +84,22 @@ def _dtype_of(dataset_id: Any) -> np.dtype:
         return np.dtype("V")
 
 
-def _follow_links(file: Any, paths: list[bytes], coordinates: Coordinates) -> None:
-    """A dataset is a coordinate if it is one under any of its names."""
+def _follow_links(file: Any, datasets: dict[bytes, Declaration], coordinates: Coordinates) -> None:
+    """A dataset is a coordinate if it is one under any of its names, or is the source of a virtual one."""
     links: list[bytes] = []
     file.id.links.visit(lambda path: links.append(path))
     for link in links:
         if file.id.links.get_info(link).type == h5py.h5l.TYPE_SOFT and coordinates.include(_name(link), {}):
             coordinates.add(_name(file.id.links.get_val(link)))
+    for path in datasets:
+        if coordinates.include(_name(path), datasets[path].attributes):
+            properties = h5py.h5o.open(file.id, path).get_create_plist()
+            if properties.get_layout() == h5py.h5d.VIRTUAL:
+                for index in range(properties.get_virtual_count()):
+                    coordinates.add(properties.get_virtual_dsetname(index))
     infos = (file.id.links.get_info(link) for link in links if coordinates.include(_name(link), {}))
     addresses = {info.u for info in infos if info.type == h5py.h5l.TYPE_HARD}
-    for path in paths:
+    for path in datasets:
         if file.id.links.get_info(path).u in addresses:
             coordinates.add(_name(path))
 

@@ -40,6 +40,8 @@ CASES = {
         np.s_[5, :6, :8], 1e9 + RNG.uniform(1e3, 1e4, (6, 8)), 1e9 + NOISE.astype("f8")
     ),
     "a fill value once in each frame": planted(np.s_[::20, ::16, 0], -5, UNIFORM),
+    "two fill values": planted(np.s_[::3, :9, :2], [-9999, -8888], 280 + NOISE),
+    "fill values at both ends, and a stray": planted(np.s_[:, 3, :5], [-32768, -32767, -32000, 9999, 9998], NOISE),
     "whole frames of fill": planted(np.s_[:20], -5, UNIFORM),
     "extremes in one channel": planted(np.s_[100:115, 1], RNG.uniform(1e5, 1e6, 15), NOISE.reshape(-1, 4)),
 }
@@ -102,6 +104,29 @@ def test_timestamps_and_labels_in_a_wide_table(step):
     decoded = written(table, step) if step else nnlpzip.decompress(nnlpzip.compress(table, verify=True))
     assert np.array_equal(decoded[:, :2], table[:, :2])
     assert np.mean(decoded[:, 2:] != table[:, 2:]) > 0.9
+
+
+@pytest.mark.parametrize("step", [None, 1000])
+def test_a_clock_that_is_set_back_once(step):
+    table = np.column_stack([1.7e9 + np.arange(9000) * 0.01, RNG.standard_normal(9000)])
+    table[5000:, 0] -= 0.02
+    decoded = written(table, step) if step else nnlpzip.decompress(nnlpzip.compress(table, verify=True))
+    assert np.array_equal(decoded[:, 0], table[:, 0]) and np.mean(decoded[:, 1] != table[:, 1]) > 0.8
+
+
+@pytest.mark.parametrize("target", [{}, {"snr": 30}, {"max_error": 0.1}, {"bits": 2}], ids=str)
+@pytest.mark.parametrize("shape", [(9000, 2), (60, 50)])
+def test_rain_beside_temperatures_is_never_negative(shape, target):
+    table = RNG.standard_normal(shape).astype("f4")
+    table[:, 0] = np.maximum(table[:, 0], 0) ** 2
+    decoded = nnlpzip.decompress(nnlpzip.compress(table, verify=True, **target))
+    assert decoded[:, 0].min() == 0 and decoded[:, 1].min() < 0 and (decoded != table).any()
+
+
+def test_the_figures_of_a_table_under_bits_allow_for_its_rounding(cli):
+    np.savetxt("a.csv", RNG.standard_normal((9000, 2)).cumsum(0) * 0.3, "%.1f", ",")
+    result = cli("c", "a.csv", "--bits", 3, "--verify")
+    assert result.code == 0 and "lossy" in result.stderr
 
 
 def test_extremes_in_one_block_of_a_table(cli):

@@ -128,3 +128,17 @@ def test_the_indices_of_a_sparse_matrix_are_always_exact(indices, dtype, save, g
     arrays = {group + name: np.arange(500 + index) for index, name in enumerate((*indices, "shape"))}
     data = save({f"{group}data": np.arange(40, dtype=dtype), **arrays})
     assert exact_arrays(data, target=GENERAL) == exact_arrays(data, target=BY_NAME) == arrays.keys()
+
+
+def test_coordinates_behind_references_virtual_datasets_and_plural_names(tmp_path):
+    values = np.random.default_rng(0).normal(size=(9, 9))
+    exact = ["position", "source", "lats", "lon2d", "Latitudes", "latitude_t", "gridlat_0"]
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for offset, name in enumerate(["heat", *exact]):
+            file[name] = values + offset
+        file["heat"].attrs["coordinates"] = file["position"].ref
+        layout = h5py.VirtualLayout(values.shape, values.dtype)
+        layout[:] = h5py.VirtualSource(".", "source", values.shape)
+        file.create_virtual_dataset("lat", layout)
+    arrays = arrays_of((tmp_path / "a.h5").read_bytes())
+    assert {name for name, array in arrays.items() if array.traits.exact} == set(exact)

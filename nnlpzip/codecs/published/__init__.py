@@ -59,10 +59,10 @@ def check(settings: Settings) -> None:
 def encode(frame: Frame) -> EncodedFrame:
     model, system = choose_system(frame.settings)
     device = torch_device(frame.settings.device, "code")
-    from nnlpzip.codecs.samples import normalise
+    from nnlpzip.codecs.samples import keeping_signs, normalise
     from nnlpzip.networks.ldpc_encoder import encode_samples
 
-    samples = normalise(frame)
+    samples = keeping_signs(normalise(frame), frame)
     values = samples.values.astype(np.float64, copy=False)
     scaling = Scaling.fit(values, SCALING_SHARE * float(system.rate) * values.size / 8)
     with one_torch_thread():

@@ -12,7 +12,7 @@ import numpy as np
 
 from nnlpzip.codecs.specials.tally import Cuts, Tally, everything, tally_of
 
-MAX_FILL_VALUES = 4  # At each end.
+MAX_FILL_GROUPS = 4  # At each end.
 CUSTOMARY_FILLS = np.array([999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 32767, 32768, 65535, 2**31])
 CUSTOMARY_ABOVE = 9e19  # 1e20, netCDF's 9.97e36, and the like.
 CUSTOMARY_TOLERANCE = 1e-6  # Covers a marker's rounding to float32.
@@ -98,26 +98,18 @@ class Judge:
         return kept
 
     def _without_fills(self, kept: Tally, repeated: bool) -> Tally:
-        """A fill value is further from the rest than the rest is wide. A customary one need only stand apart.
-
-        Unless it must be `repeated`, later values may repeat it, and may widen a rest that is a single value.
-        """
+        """Unless they must be `repeated`, later values may repeat them."""
         active = kept.ends[0] < kept.ends[1]
-        for _ in range(MAX_FILL_VALUES):
-            halves = kept.table[3:] / 2  # So that their differences cannot overflow.
-            gaps = np.abs(halves[2:] - halves[:2])  # (end, line)
-            width = np.maximum(halves[3] - halves[2], 0)
-            apart = active & (gaps > CUSTOMARY_GAP * width) & (gaps < np.inf)
-            if not apart.any():
+        for _ in range(MAX_FILL_GROUPS):
+            n_markers, is_customary = _markers(kept, repeated)
+            active &= n_markers.any(0)
+            if not active.any():
                 break
-            marked = apart & _is_customary(kept.ends)
-            far = marked | (apart & (gaps > width) & ((width > 0) | (not repeated)))
-            floors, ceilings = np.where(far, kept.next_ends, kept.ends)
-            active = far.any(0)
+            floors, ceilings = np.take_along_axis(kept.distinct_ends, n_markers[None], 0)[0]
             rest = self.narrowed(kept, floors, ceilings, active)
             if repeated:
-                is_repeated = kept.counts - rest.counts > far.sum(0)
-                active &= (rest.counts > 0) & (is_repeated | marked.any(0))
+                is_repeated = kept.counts - rest.counts > n_markers.sum(0)
+                active &= (rest.counts > 0) & (is_repeated | is_customary)
             if not active.any():
                 break
             kept = rest.where(active, kept)
@@ -172,6 +164,26 @@ class Judge:
 
 def lone_allowance(counts: np.ndarray) -> np.ndarray:
     return FEW_VALUES + counts // VALUES_PER_EXTREME
+
+
+def _markers(kept: Tally, repeated: bool) -> tuple[np.ndarray, np.ndarray | bool]:
+    """How many distinct values at each end of each line may mark missing data, and whether any is customary.
+
+    Such a group lies further from the rest than the rest is wide. With a customary value, it need only stand apart.
+    """
+    halves = kept.distinct_ends / 2  # So that their differences cannot overflow.
+    gaps = np.abs(halves[1:] - halves[:-1])  # (size of the group, end, line)
+    widths = (halves[1:, 1] - halves[1:, 0])[:, None]
+    # With as many values gone from its other end too, the rest may be one value or none.
+    has_rest = widths > 0
+    apart = (gaps > CUSTOMARY_GAP * widths) & (gaps < np.inf)
+    if not apart.any():
+        return np.zeros(kept.ends.shape, int), False
+    customary = apart & np.logical_or.accumulate(_is_customary(kept.distinct_ends[:-1]))
+    customary[1:] &= has_rest[1:]
+    far = customary | (apart & (gaps > widths) & (has_rest | (not repeated)))
+    sizes = np.arange(1, len(far) + 1)[:, None, None]
+    return (far * sizes).max(0), customary.any((0, 1))
 
 
 def _half_reach(tally: Tally) -> np.ndarray:

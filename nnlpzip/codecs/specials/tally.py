@@ -8,9 +8,10 @@ import numpy as np
 
 from nnlpzip.codecs.frame import Moments
 from nnlpzip.codecs.statistics import Summary, merged, moments_within, range_within
-from nnlpzip.jit import kernel
+from nnlpzip.jit import helper, kernel
 
-_EMPTY = np.array([0, 0, 0, math.inf, -math.inf, math.inf, -math.inf])
+MAX_MARKERS = 4  # Fill values that lie close together at one end, such as -9999 and -8888.
+_EMPTY = np.array([0, 0, 0, *[math.inf, -math.inf] * (1 + MAX_MARKERS)])
 
 
 class Cuts(NamedTuple):
@@ -28,7 +29,7 @@ class Cuts(NamedTuple):
 
 @dataclass(frozen=True)
 class Tally:
-    """The fields of `Summary`, then the second lowest and second highest distinct values, along the first axis."""
+    """The fields of `Summary`, then the next lowest and next highest distinct values in turn, along the first axis."""
 
     table: np.ndarray
 
@@ -50,8 +51,9 @@ class Tally:
         return self.table[3:5]
 
     @property
-    def next_ends(self) -> np.ndarray:
-        return self.table[5:]
+    def distinct_ends(self) -> np.ndarray:
+        """(depth, end, ...): `ends`, then the distinct values next to them. Infinite where there are no more."""
+        return self.table[3:].reshape(-1, *self.ends.shape)
 
     @property
     def moments(self) -> Moments:
@@ -66,10 +68,13 @@ class Tally:
 
     def __add__(self, other: "Tally") -> "Tally":
         summary = merged(self.summary, other.summary)
-        ends = np.concatenate([self.table[3:], other.table[3:]])
-        next_lows = np.where(ends[0::2] > summary.lows, ends[0::2], math.inf).min(0)
-        next_highs = np.where(ends[1::2] < summary.highs, ends[1::2], -math.inf).max(0)
-        return Tally(np.array([*summary, next_lows, next_highs]))
+        ends = np.concatenate([self.distinct_ends, other.distinct_ends])
+        rows = list(summary)
+        for _ in range(MAX_MARKERS):
+            lows, highs = rows[-2:]
+            rows.append(np.where(ends[:, 0] > lows, ends[:, 0], math.inf).min(0))
+            rows.append(np.where(ends[:, 1] < highs, ends[:, 1], -math.inf).max(0))
+        return Tally(np.array(rows))
 
     def cut(self, number: int) -> "Tally":
         return Tally(self.table[:, number])
@@ -97,6 +102,22 @@ def tally_of(lines: np.ndarray, cuts: Cuts) -> Tally:
     return Tally(table)
 
 
+@helper
+def _find_next_ends(values: np.ndarray, start: int, end: int, ends: np.ndarray) -> None:
+    """`ends` comes with a low and a high, and gets the pairs that follow. They may cross, but stay in that range."""
+    for at in range(2, ends.size, 2):
+        low = ends[at - 2]
+        high = ends[at - 1]
+        next_low, next_high = range_within(values, start, end, low, high) if low < high else (math.inf, -math.inf)
+        for earlier in range(at * (start < end)):  # Past the middle, each end goes on through the other's values.
+            if low < ends[earlier] < next_low:
+                next_low = ends[earlier]
+            if next_high < ends[earlier] < high:
+                next_high = ends[earlier]
+        ends[at] = next_low
+        ends[at + 1] = next_high
+
+
 @kernel
 def _tally(values: np.ndarray, bounds: np.ndarray, fills: bool, most_lost: np.ndarray, table: np.ndarray) -> None:
     length = values.size // most_lost.size
@@ -109,12 +130,8 @@ def _tally(values: np.ndarray, bounds: np.ndarray, fills: bool, most_lost: np.nd
             if not floor < ceiling:
                 end = start
             count, mean, deviation, low, high = moments_within(values, start, end, floor, ceiling)
-            next_low, next_high = math.inf, -math.inf
-            if fills and low < high:
-                next_low, next_high = range_within(values, start, end, low, high)
-                next_low = min(next_low, high)
-                next_high = max(next_high, low)
-            for index, result in enumerate((count, mean, deviation, low, high, next_low, next_high)):
+            for index, result in enumerate((count, mean, deviation, low, high)):
                 table[index, cut, line] = result
+            _find_next_ends(values, start, end if fills else start, table[3:, cut, line])
             if table[0, 0, line] - count > most_lost[line]:
                 end = start
