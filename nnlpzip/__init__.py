@@ -6,7 +6,7 @@ array = nnlpzip.decompress(blob)
 
 from typing import TYPE_CHECKING
 
-import nnlpzip.sources  # noqa: F401 (first of all our modules, so that it sees the others being imported)
+import nnlpzip.kernels.sources  # noqa: F401 (first of all our modules, so that it sees the others being imported)
 from nnlpzip.errors import (
     ArgumentError,
     CorruptError,

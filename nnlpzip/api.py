@@ -13,23 +13,23 @@ from numpy.typing import ArrayLike
 
 from nnlpzip import arrays
 from nnlpzip.arrays import ArrayTraits
-from nnlpzip.codecs.dispatch import check_settings
-from nnlpzip.container.appender import ArrayWriter
+from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.container.bodies import MASKED_FORMAT, MemberEnd, MemberStart
-from nnlpzip.container.budget import fit_budget
 from nnlpzip.container.catalog import arrays_in_memory
 from nnlpzip.container.dtypes import write_dtype
-from nnlpzip.container.encode import Recipe, part_jobs
-from nnlpzip.container.lazy import ChosenArray, LazyArray
 from nnlpzip.container.parts import ArraySource, from_memory
 from nnlpzip.container.records import sealed_bytes
 from nnlpzip.container.writer import Piece, StreamWriter
 from nnlpzip.errors import ArgumentError, CorruptError
 from nnlpzip.limits import MAX_MODEL_BYTES, check_limit
-from nnlpzip.parallel import ONE_THREAD, Workers, run_in_order
+from nnlpzip.pipeline.appender import ArrayWriter
+from nnlpzip.pipeline.budget import fit_budget
+from nnlpzip.pipeline.coders import check_settings
+from nnlpzip.pipeline.encode import Recipe, part_jobs
+from nnlpzip.pipeline.lazy import ChosenArray, LazyArray
 from nnlpzip.settings import Device, Effort, Metric, Settings, Target
-from nnlpzip.streams import Source
-from nnlpzip.wire import Writer
+from nnlpzip.system.parallel import ONE_THREAD, Workers, run_in_order
+from nnlpzip.system.streams import Source
 
 Model = bytes | str | os.PathLike[str]
 WORKING_VALUES = 1 << 26  # Unless the user names a number of threads, at most this many are being coded at once.
@@ -139,7 +139,7 @@ def compress_with(
 
 
 def _verify(originals: list[ArraySource], compressed: bytes | Path, workers: Workers) -> None:
-    from nnlpzip.comparison.verify import verify_arrays
+    from nnlpzip.checks.verify import verify_arrays
 
     verify_arrays(originals, compressed, workers)
 

@@ -25,7 +25,7 @@ def test_a_wheel_holds_the_whole_package_and_runs_outside_the_checkout(tmp_path)
     command = [sys.executable, site / "bin" / "nnlpzip", "c", "-rc", source / "README.md"]
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=True)
     assert result.stdout.startswith(b"\x8eNZ")
-    assert os.fsencode(site / "nnlpzip" / "files" / "tree.py") in result.stderr
+    assert os.fsencode(site / "nnlpzip" / "archive" / "tree.py") in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -65,8 +65,8 @@ def compress(
     """
     from nnlpzip.api import make_settings
     from nnlpzip.cli.compressing import Compression
-    from nnlpzip.container.encode import Recipe
-    from nnlpzip.formats.base import RawLayout
+    from nnlpzip.filetypes.base import RawLayout
+    from nnlpzip.pipeline.encode import Recipe
     from nnlpzip.settings import Target
 
     if raw is None and (channels is not None or shape is not None):
@@ -106,7 +106,7 @@ def decompress(
     by other bytes, even with -f.
     """
     from nnlpzip.cli.restoring import Restoration
-    from nnlpzip.container.select import Selection, Span
+    from nnlpzip.pipeline.select import Selection, Span
 
     selection = Selection(tuple(only or ()), None if span is None else Span(*parse_range(span)))
     job = Restoration(Console(quiet=quiet), output, stdout, force, threads, selection, salvage)

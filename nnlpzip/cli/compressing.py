@@ -8,6 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
+from nnlpzip.archive.destinations import is_original
+from nnlpzip.archive.members import TreeEntry
+from nnlpzip.archive.pack import choose_workers, compress_source
+from nnlpzip.archive.tree import SUFFIX, ArchivePacker, BesidePacker, compressed_path, pack_tree, walk
 from nnlpzip.cli import signals
 from nnlpzip.cli.plumbing import (
     STDIO,
@@ -23,18 +27,14 @@ from nnlpzip.cli.plumbing import (
 )
 from nnlpzip.cli.report import describe
 from nnlpzip.container.bodies import MemberEnd, MemberStart
-from nnlpzip.container.encode import Recipe
 from nnlpzip.container.items import parse_items
 from nnlpzip.container.records import read_records
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.errors import ArgumentError
-from nnlpzip.files.destinations import is_original
-from nnlpzip.files.members import TreeEntry
-from nnlpzip.files.pack import choose_workers, compress_source
-from nnlpzip.files.tree import SUFFIX, ArchivePacker, BesidePacker, compressed_path, pack_tree, walk
-from nnlpzip.formats.base import RawLayout
-from nnlpzip.output import OutputFile
-from nnlpzip.streams import Sink, Source
+from nnlpzip.filetypes.base import RawLayout
+from nnlpzip.pipeline.encode import Recipe
+from nnlpzip.system.output import OutputFile
+from nnlpzip.system.streams import Sink, Source
 
 OriginalOf = Callable[[MemberStart], Path]
 
@@ -104,7 +104,7 @@ class Compression(Command):
             self._verify_path(output.working_path, original_of)
 
     def _verify_path(self, path: Path, original_of: OriginalOf) -> None:
-        from nnlpzip.comparison.verify import verify_files
+        from nnlpzip.checks.verify import verify_files
 
         verify_files(original_of, path, choose_workers(self.threads, pipe=False, decoding=True))
 

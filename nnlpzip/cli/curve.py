@@ -12,7 +12,7 @@ from nnlpzip.cli.options import Force, Quiet, option
 from nnlpzip.errors import ArgumentError
 
 if TYPE_CHECKING:
-    from nnlpzip.curves.chart import Panel
+    from nnlpzip.papers.curves.chart import Panel
     from nnlpzip.settings import Settings
 
 MIN_SAMPLES, MAX_SAMPLES = 1 << 12, 1 << 24
@@ -43,8 +43,8 @@ def curve(
     source's limit. Of a file, the start of the largest array is used.
     """
     from nnlpzip.api import read_model
-    from nnlpzip.codecs import published
-    from nnlpzip.curves.chart import require_matplotlib
+    from nnlpzip.papers.curves.chart import require_matplotlib
+    from nnlpzip.papers.ldpc import payload as published
     from nnlpzip.settings import Settings, Target
 
     if source == "paper" and (code or lift is not None or model or baselines):
@@ -67,7 +67,7 @@ def curve(
 
 
 def _one_source(name: str, settings: "Settings", n_samples: int, seed: int, baselines: bool) -> "Panel":
-    from nnlpzip.curves import figures, sources
+    from nnlpzip.papers.curves import figures, sources
 
     generate = {"gaussian": sources.gaussian, "laplacian": sources.laplacian}.get(name)
     source = generate(n_samples, seed) if generate else sources.from_file(Path(name), printable(name), n_samples)
@@ -77,7 +77,7 @@ def _one_source(name: str, settings: "Settings", n_samples: int, seed: int, base
 def _remake_paper(
     folder: Path, force: bool, console: Console, n_samples: int, seed: int, epochs: int, settings: "Settings"
 ) -> None:
-    from nnlpzip.curves.figures import Paper
+    from nnlpzip.papers.curves.figures import Paper
 
     figures = list(Paper(n_samples, seed, epochs, settings.device).figures())
     folder.mkdir(parents=True, exist_ok=True)
@@ -93,8 +93,8 @@ def _chart_files(
     picture: Path, force: bool, console: Console, inputs: list[Path]
 ) -> Iterator[Callable[[str, list["Panel"]], None]]:
     from nnlpzip.cli.plumbing import resolve_output
-    from nnlpzip.curves.chart import to_csv, to_png
-    from nnlpzip.output import OutputFile
+    from nnlpzip.papers.curves.chart import to_csv, to_png
+    from nnlpzip.system.output import OutputFile
 
     statuses = [path.stat() for path in inputs if path.exists()]
     paths = [resolve_output(path, statuses) for path in (picture, picture.with_suffix(".csv"))]

@@ -9,15 +9,15 @@ from typing import Any
 from nnlpzip.cli.console import Console, format_size, printable
 from nnlpzip.cli.plumbing import display_name, ending_on_closed_pipe, open_source
 from nnlpzip.cli.report import EXACT, LOSSY, describe, fidelity, format_accuracy, format_ratio
-from nnlpzip.codecs import dispatch
+from nnlpzip.container import payloads
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberStart, Node
 from nnlpzip.container.items import Naming, StoredFrame, read_summaries
 from nnlpzip.container.parts import region_shape
 from nnlpzip.container.records import VERSION
 from nnlpzip.container.summary import ArraySummary, MemberSummary, worst
-from nnlpzip.formats.base import Format
-from nnlpzip.streams import Source
+from nnlpzip.filetypes.base import Format
+from nnlpzip.system.streams import Source
 
 MAX_PLANS_SHOWN = 3
 
@@ -38,7 +38,7 @@ def _plan(frame: StoredFrame) -> str:
     if frame.place.spec.empty:
         return "empty"
     with Naming(frame.record):
-        return dispatch.describe_frame(frame.payload, region_shape(frame.place.region)) + ", own model" * bool(
+        return payloads.describe_frame(frame.payload, region_shape(frame.place.region)) + ", own model" * bool(
             frame.model
         )
 

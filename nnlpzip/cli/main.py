@@ -11,7 +11,7 @@ import typer
 
 import nnlpzip
 from nnlpzip.cli import commands, signals
-from nnlpzip.cli.compare import compare
+from nnlpzip.cli.compare.command import compare
 from nnlpzip.cli.console import Console
 from nnlpzip.cli.curve import curve
 from nnlpzip.cli.train import train

@@ -14,10 +14,10 @@ from typing import BinaryIO
 import typer
 
 from nnlpzip.cli.console import Console
-from nnlpzip.compiling import on_compile
 from nnlpzip.errors import ArgumentError
-from nnlpzip.parallel import Workers
-from nnlpzip.streams import CHUNK_BYTES, Source
+from nnlpzip.kernels.compiling import on_compile
+from nnlpzip.system.parallel import Workers
+from nnlpzip.system.streams import CHUNK_BYTES, Source
 
 STDIO = "-"
 _MALLOC_SETTINGS = {-1: 1 << 30, -3: 1 << 25, -8: 1}  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX

@@ -4,7 +4,7 @@ from nnlpzip.cli.console import format_size
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, Node
 from nnlpzip.container.summary import MemberSummary, worst
-from nnlpzip.formats.base import Format
+from nnlpzip.filetypes.base import Format
 
 LOSSY, EXACT_SAMPLES, EXACT = "lossy", "exact samples", "exact"
 # Format 1 does not record whether a member restores byte for byte. These always do.

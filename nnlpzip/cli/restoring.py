@@ -7,6 +7,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from nnlpzip.archive.destinations import Destination, FileDestination, FolderDestination
+from nnlpzip.archive.pack import choose_workers
+from nnlpzip.archive.tree import SUFFIX, walk
+from nnlpzip.archive.unpack import SALVAGE_ADVICE, Unpacker
 from nnlpzip.cli.console import Console
 from nnlpzip.cli.plumbing import (
     STDIO,
@@ -21,13 +25,9 @@ from nnlpzip.cli.plumbing import (
     reuse_freed_memory,
 )
 from nnlpzip.cli.report import describe
-from nnlpzip.container.select import Selection
 from nnlpzip.errors import ArgumentError, CorruptError
-from nnlpzip.files.destinations import Destination, FileDestination, FolderDestination
-from nnlpzip.files.pack import choose_workers
-from nnlpzip.files.tree import SUFFIX, walk
-from nnlpzip.files.unpack import SALVAGE_ADVICE, Unpacker
-from nnlpzip.formats.outlet import misnaming, names_wav
+from nnlpzip.filetypes.outlet import misnaming, names_wav
+from nnlpzip.pipeline.select import Selection
 
 
 @dataclass

@@ -28,8 +28,8 @@ def train(
     Use it with `c --model MODEL`; it then travels in each compressed file. With --code, FOLDER may be left out to
     train on Gaussian noise, as the paper does.
     """
-    from nnlpzip.output import OutputFile
     from nnlpzip.settings import Settings
+    from nnlpzip.system.output import OutputFile
 
     published: dict[str, Any] = {
         name: value for name, value in {"lift": lift, "bits": bits, "epochs": epochs}.items() if value is not None
@@ -52,7 +52,7 @@ def train(
 
             model = train_default(folder, steps=DEFAULT_STEPS if steps is None else steps, **common)
         else:
-            from nnlpzip.training.published import train_published
+            from nnlpzip.papers.ldpc.training import train_published
 
             model = train_published(folder, code=str(code), **common, **published)
         file.stream.write(model)

@@ -1,1 +1,1 @@
-"""The .nlz container, and the pipeline between it and the frame coders. See docs/format.md."""
+"""The .nlz container: records, tiles, the index and salvage. See docs/format.md."""

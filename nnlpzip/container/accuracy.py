@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 from nnlpzip.arrays import Kind
+from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
 from nnlpzip.settings import Metric, Target
-from nnlpzip.wire import Reader, Writer
 
 FIGURE_BYTES = 5  # The SNR and the largest error.
 MAX_DB = 327.0  # Its hundredths fit 16 bits.

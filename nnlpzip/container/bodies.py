@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from enum import IntEnum
 
+from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.dtypes import read_dtype, write_dtype
 from nnlpzip.container.parts import ArraySpec
@@ -12,7 +13,6 @@ from nnlpzip.container.tiling import Place, check_place, check_spec
 from nnlpzip.errors import CorruptError
 from nnlpzip.limits import MAX_ARRAY_BYTES, MAX_NAME_BYTES, MAX_PART_BYTES, check_limit
 from nnlpzip.settings import Effort
-from nnlpzip.wire import Reader, Writer
 
 # The two numbers of `formats.base.Format` that the array interface writes.
 ARRAY_FORMAT, MASKED_FORMAT = 0, 1

@@ -21,7 +21,7 @@ from nnlpzip.container.items import (
 from nnlpzip.container.records import Record, Type, label, read_record, read_record_at, read_records
 from nnlpzip.container.tiling import Place
 from nnlpzip.errors import CorruptError
-from nnlpzip.streams import Source
+from nnlpzip.system.streams import Source
 
 Tile = tuple[Place, Callable[[], np.ndarray]]  # Where a frame lies, and what decodes it.
 RecordReader = Callable[[], Record]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nnlpzip.arrays import is_bfloat16
+from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError, InputError, import_extra
 from nnlpzip.limits import MAX_ITEM_BYTES, MAX_TYPE_BYTES, check_limit
-from nnlpzip.wire import Reader, Writer
 
 _DESCRIBED, _BFLOAT16, _FIRST_CODE = 0, 1, 2
 _WIDE = ("i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16")

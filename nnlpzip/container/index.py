@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.container.records import CHECKSUM_BYTES, MIN_RECORD_BYTES, Type, read_record_at
 from nnlpzip.errors import CorruptError
-from nnlpzip.streams import Source
-from nnlpzip.wire import Reader, Writer
+from nnlpzip.system.streams import Source
 
 _FOOTER_BYTES = 8  # The index's own offset, at a fixed distance from the end.
 

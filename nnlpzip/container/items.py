@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnlpzip.codecs import dispatch
+from nnlpzip.codec.bitstream.wire import Reader
+from nnlpzip.container import payloads
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, read_frame_head
 from nnlpzip.container.dtypes import coded_dtype
@@ -16,8 +17,7 @@ from nnlpzip.container.summary import MemberSummary
 from nnlpzip.container.tiling import Place
 from nnlpzip.errors import CorruptError, LimitError
 from nnlpzip.limits import MAX_MODEL_BYTES, check_limit
-from nnlpzip.streams import Source
-from nnlpzip.wire import Reader
+from nnlpzip.system.streams import Source
 
 
 @dataclass(slots=True)
@@ -35,7 +35,7 @@ class StoredFrame:
         with Naming(self.record):
             if spec.empty:
                 return np.zeros(shape, dtype)
-            return dispatch.decode_frame(self.payload, shape, dtype, self.model)
+            return payloads.decode_frame(self.payload, shape, dtype, self.model)
 
 
 @dataclass(slots=True)

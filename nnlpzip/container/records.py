@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
+from nnlpzip.codec.bitstream.wire import MAX_VARINT_BYTES, Reader, Writer, varint_bytes
 from nnlpzip.errors import CorruptError, TruncatedError
 from nnlpzip.limits import MAX_RECORD_BYTES
-from nnlpzip.streams import Source
-from nnlpzip.wire import MAX_VARINT_BYTES, Reader, Writer, varint_bytes
+from nnlpzip.system.streams import Source
 
 MAGIC = b"\x8eNZ"
 OLDEST_VERSION, VERSION = 1, 2  # Those that are read; the last is written.

@@ -15,7 +15,7 @@ from nnlpzip.container.records import MAGIC, Record, Type, label, peek_record, r
 from nnlpzip.container.tiling import Place, check_place
 from nnlpzip.errors import CorruptError, LimitError
 from nnlpzip.limits import MAX_GAP_BYTES, check_limit
-from nnlpzip.streams import CHUNK_BYTES, Source
+from nnlpzip.system.streams import CHUNK_BYTES, Source
 
 Complain = Callable[[str], None]
 FILL_BYTES_PER_BYTE = 1 << 16  # What each byte of the file adds to `MAX_GAP_BYTES`.

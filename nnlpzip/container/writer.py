@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nnlpzip.codecs.frame import Quality
+from nnlpzip.codec.encoder.frame import Quality
 from nnlpzip.container.accuracy import Accuracy, Terms
 from nnlpzip.container.bodies import MemberEnd, MemberStart, pack_frame_head
 from nnlpzip.container.index import IndexBuilder

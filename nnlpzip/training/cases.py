@@ -7,21 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from nnlpzip.arrays import Kind
-from nnlpzip.codecs.control import planner
-from nnlpzip.codecs.control.bounds import meet_bound
-from nnlpzip.codecs.control.effort import MEANS
-from nnlpzip.codecs.control.promise import promise_for
-from nnlpzip.codecs.control.squares import Fitting, noise_for, within_reach
-from nnlpzip.codecs.control.task import Task
-from nnlpzip.codecs.frame import Frame
-from nnlpzip.codecs.kinds import classify
-from nnlpzip.codecs.layers.layer import Engine
-from nnlpzip.codecs.layers.outline import OWN_MODEL, Outline
-from nnlpzip.codecs.layers.stack import Stack
-from nnlpzip.codecs.samples import normalise
-from nnlpzip.networks.model import Model
+from nnlpzip.codec.bitstream.layers.outline import OWN_MODEL, Outline
+from nnlpzip.codec.bitstream.layers.plan import Axis, Pyramid, uniform_plan
+from nnlpzip.codec.bitstream.network.model import Model
+from nnlpzip.codec.encoder.frame import Frame
+from nnlpzip.codec.encoder.kinds import classify
+from nnlpzip.codec.encoder.layers.layer import Engine
+from nnlpzip.codec.encoder.layers.stack import Stack
+from nnlpzip.codec.encoder.planning import planner
+from nnlpzip.codec.encoder.presets import PRESETS
+from nnlpzip.codec.encoder.promises.promise import promise_for
+from nnlpzip.codec.encoder.rate.max_error import meet_bound
+from nnlpzip.codec.encoder.rate.mean_square import Fitting, noise_for, within_reach
+from nnlpzip.codec.encoder.samples import normalise
+from nnlpzip.codec.encoder.task import Task
 from nnlpzip.settings import Effort, Settings, Target
-from nnlpzip.transforms.plan import Axis, Pyramid, uniform_plan
 
 CASE_VALUES = 1 << 17
 KIND_SHARES = {Kind.STREAM: 0.4, Kind.GRID: 0.52, Kind.MATRIX: 0.08}
@@ -55,8 +55,8 @@ class Corpus:
             return
         target = Target("max_error", 1.7 * error, True) if bounded else Target("rmse", error, True)
         samples, promise = promise_for(samples, Frame(values, kind, Settings(target)))
-        means, n_axes = MEANS[effort], samples.working.ndim
-        task = Task(samples, promise, means, attach(Engine(model, means.options)), OWN_MODEL)
+        preset, n_axes = PRESETS[effort], samples.working.ndim
+        task = Task(samples, promise, preset, attach(Engine(model, preset.options)), OWN_MODEL)
         if is_noise:
             task = replace(task, plan=uniform_plan(Pyramid.PLAIN, n_axes))
         elif rng.random() < 0.25:

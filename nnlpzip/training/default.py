@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nnlpzip.devices import one_torch_thread, torch_device
+from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.errors import ArgumentError, InputError
-from nnlpzip.networks import model as models
 from nnlpzip.settings import Device
+from nnlpzip.system.devices import one_torch_thread, torch_device
 from nnlpzip.training.cases import NOISE_SHARE, Corpus
 from nnlpzip.training.examples import Recorder
 from nnlpzip.training.excerpts import excerpts_in

@@ -4,14 +4,14 @@ import dataclasses
 
 import numpy as np
 
-from nnlpzip.codecs.layers.layer import Engine
-from nnlpzip.codecs.passes.branches import search_batch
-from nnlpzip.codecs.passes.work import BATCH_CODED, RUN_NETWORK, RUN_SEARCH, Hooked, Work
-from nnlpzip.entropy.indices import CONTEXT_SHIFT, EMPTY, ESCAPE, LOW_BITS_MASK
-from nnlpzip.networks import model
-from nnlpzip.networks.inference import INPUT_WORDS, OUTPUT_WORDS, evaluate
-from nnlpzip.quantize.coupled import Code
-from nnlpzip.simd import LANES
+from nnlpzip.codec.bitstream.entropy.indices import CONTEXT_SHIFT, EMPTY, ESCAPE, LOW_BITS_MASK
+from nnlpzip.codec.bitstream.network import model
+from nnlpzip.codec.bitstream.network.inference import INPUT_WORDS, OUTPUT_WORDS, evaluate
+from nnlpzip.codec.bitstream.passes.work import BATCH_CODED, RUN_NETWORK, RUN_SEARCH, Hooked, Work
+from nnlpzip.codec.bitstream.trellis import Code
+from nnlpzip.codec.encoder.layers.layer import Engine
+from nnlpzip.codec.encoder.passes.branches import search_batch
+from nnlpzip.kernels.simd import LANES
 
 # The columns of an example's labels.
 BASE, RESIDUAL, EXCESS, WEIGHT = range(4)

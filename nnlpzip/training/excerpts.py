@@ -8,14 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from nnlpzip import formats
 from nnlpzip.arrays import Kind, is_bfloat16
-from nnlpzip.codecs.dispatch import survey
-from nnlpzip.container.encode import read_slabs
+from nnlpzip.codec.encoder.samples import ordinary_moments
 from nnlpzip.container.parts import ArraySource
-from nnlpzip.container.tiling import Place, choose_tile
+from nnlpzip.container.tiling import Place
 from nnlpzip.errors import InputError
-from nnlpzip.streams import Source
+from nnlpzip.filetypes import registry
+from nnlpzip.pipeline.encode import read_slabs
+from nnlpzip.pipeline.tiling import choose_tile
+from nnlpzip.system.streams import Source
 
 EXCERPT_VALUES = 1 << 20
 SLAB_BYTES = 1 << 26
@@ -46,11 +47,11 @@ def excerpts_in(path: Path, seed: int) -> Iterator[Excerpt]:
 def excerpts_of(file: Path, n_values: int = EXCERPT_VALUES) -> Iterator[Excerpt]:
     """The start of each numeric array whose values vary: about `n_values` of them, in whole rows."""
     with Source.open(str(file)) as source:
-        for part in formats.split(source)[1]:
+        for part in registry.split(source)[1]:
             if isinstance(part, ArraySource) and not part.spec.empty:
                 values = _start_of(part, n_values)
                 if not part.traits.exact and (values.dtype.kind in "iufc" or is_bfloat16(values.dtype)):
-                    moments = survey(values, part.traits)
+                    moments = ordinary_moments(values, part.traits)
                     if values.dtype.kind == "c":
                         values = np.stack([values.real, values.imag], -1)
                     values = values.astype(np.float32 if values.dtype.itemsize <= 2 else np.float64)

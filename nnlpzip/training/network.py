@@ -6,9 +6,9 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from nnlpzip.codecs.passes.context import SIGNED_INPUTS
-from nnlpzip.codecs.passes.fitting import NOISE_FLOOR
-from nnlpzip.networks import model
+from nnlpzip.codec.bitstream.network import model
+from nnlpzip.codec.bitstream.passes.context import SIGNED_INPUTS
+from nnlpzip.codec.encoder.passes.fitting import NOISE_FLOOR
 from nnlpzip.training.examples import BASE, EXCESS, RESIDUAL, WEIGHT
 from nnlpzip.training.tables import SHAPE_OFFSET, STUDENT_FREEDOM, STUDENT_WIDTH
 

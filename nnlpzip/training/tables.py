@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import erfc, stdtr
 
-from nnlpzip.networks import model
+from nnlpzip.codec.bitstream.network import model
 
 PRIOR_WEIGHT = 400
 TRUSTED_SCALE, TRUSTED_SHAPE = 33, 2

@@ -17,10 +17,10 @@ from stages import with_plan
 
 import nnlpzip
 from nnlpzip.arrays import STRETCH_SAMPLES, Kind
-from nnlpzip.codecs import dispatch
-from nnlpzip.codecs.frame import Frame
+from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid, uniform_plan
+from nnlpzip.codec.encoder.frame import Frame
+from nnlpzip.pipeline import coders
 from nnlpzip.settings import Settings, Target
-from nnlpzip.transforms.plan import MDCT, Axis, Plan, Pyramid, uniform_plan
 
 GOALS_DB = {"default": {0.5: 0.7, 1: 0.7, 2: 0.7, 4: 0.7}, "best": {0.5: 0.5, 1: 0.38, 2: 0.38, 4: 0.38}}
 
@@ -47,7 +47,7 @@ def frame_cost(array: np.ndarray, kind: Kind, plans: list[Plan]) -> float:
     rmse, sizes = float(array.std(dtype="f8")) * 10**-2.5, []
     for plan in plans:
         with with_plan(plan):
-            sizes.append(len(dispatch.encode_frame(Frame(array, kind, Settings(Target("rmse", rmse, True)))).payload))
+            sizes.append(len(coders.encode_frame(Frame(array, kind, Settings(Target("rmse", rmse, True)))).payload))
     return 100 * (len(nnlpzip.compress(array, rmse=rmse)) / min(sizes) - 1)
 
 

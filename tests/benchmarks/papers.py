@@ -19,12 +19,12 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import nnlpzip
-from nnlpzip.codecs.bottleneck import shapes
-from nnlpzip.networks.autoencoder import DecoderHalf
-from nnlpzip.networks.autoencoder_fit import Fit, fit_rows
-from nnlpzip.quantize.belief import propagate
-from nnlpzip.quantize.greedy_rmd import GreedyRmd
-from nnlpzip.quantize.lifting import lift_protograph
+from nnlpzip.papers.bottleneck import shapes
+from nnlpzip.papers.bottleneck.autoencoder import DecoderHalf
+from nnlpzip.papers.bottleneck.fit import Fit, fit_rows
+from nnlpzip.papers.ldpc.belief import propagate
+from nnlpzip.papers.ldpc.greedy_rmd import GreedyRmd
+from nnlpzip.papers.ldpc.lifting import lift_protograph
 
 Row = tuple[str, bool]  # A line of the report, and whether its figure is met.
 

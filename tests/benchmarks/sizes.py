@@ -18,7 +18,7 @@ import soundfile
 
 import nnlpzip
 from nnlpzip.arrays import Kind
-from nnlpzip.codecs.kinds import classify
+from nnlpzip.codec.encoder.kinds import classify
 
 METRICS = ("rmse", "max_error", "lossless")
 NAMED = ("best", "sperr", "sz3", "zfp", "wavpack", "flac")

@@ -16,16 +16,18 @@ from sizes import Case, cases, real
 
 import nnlpzip
 from nnlpzip.arrays import Kind
-from nnlpzip.codecs.control import effort, planner, search
-from nnlpzip.codecs.domain import real_shape, working_shape
-from nnlpzip.codecs.kinds import classify
-from nnlpzip.quantize.coupled import ROUNDING
-from nnlpzip.transforms.plan import Plan, Pyramid, uniform_plan
+from nnlpzip.codec.bitstream.domain import real_shape, working_shape
+from nnlpzip.codec.bitstream.layers.plan import Plan, Pyramid, uniform_plan
+from nnlpzip.codec.bitstream.trellis import ROUNDING
+from nnlpzip.codec.encoder import presets as effort
+from nnlpzip.codec.encoder import search
+from nnlpzip.codec.encoder.kinds import classify
+from nnlpzip.codec.encoder.planning import planner
 
 
 def with_options(**changes: object) -> AbstractContextManager:
-    means = effort.MEANS["default"]
-    return mock.patch.dict(effort.MEANS, default=means._replace(options=means.options._replace(**changes)))
+    means = effort.PRESETS["default"]
+    return mock.patch.dict(effort.PRESETS, default=means._replace(options=means.options._replace(**changes)))
 
 
 def with_plan(plan: Plan) -> AbstractContextManager:

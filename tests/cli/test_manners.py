@@ -170,7 +170,7 @@ def test_names_stay_text(cli):
 
 
 def test_a_model_travels_in_the_file(cli):
-    from nnlpzip.networks import model
+    from nnlpzip.codec.bitstream.network import model
 
     layers, tables = model.parse(model.shipped())
     layers[-1][..., -1] += 9

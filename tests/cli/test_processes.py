@@ -15,7 +15,7 @@ import soundfile
 import nnlpzip
 
 pytestmark = pytest.mark.usefixtures("work")
-IMPATIENT = "import nnlpzip.streams; nnlpzip.streams.LIVE_WAIT_SECONDS = 0.2"
+IMPATIENT = "import nnlpzip.system.streams; nnlpzip.system.streams.LIVE_WAIT_SECONDS = 0.2"
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))"
 SHOW_IMPORTS = "import os, sys; end = os._exit; os._exit = lambda code: (print(*sys.modules, flush=True), end(code))"
 

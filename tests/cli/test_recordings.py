@@ -10,7 +10,7 @@ import pytest
 import soundfile
 
 import nnlpzip
-from nnlpzip.codecs import dispatch
+from nnlpzip.container import payloads
 
 pytestmark = pytest.mark.usefixtures("work")
 TIME = np.arange(40000)[:, None]
@@ -109,8 +109,8 @@ def test_bits_holds_for_the_file(cli, pipe):
 
 
 def test_bits_holds_on_a_long_pipe(cli, small_frames, monkeypatch):
-    monkeypatch.setattr("nnlpzip.files.pack.SHORT_PIPE_BYTES", 0)
-    monkeypatch.setattr("nnlpzip.parallel.LIGHT_VALUES", 0)
+    monkeypatch.setattr("nnlpzip.archive.pack.SHORT_PIPE_BYTES", 0)
+    monkeypatch.setattr("nnlpzip.system.parallel.LIGHT_VALUES", 0)
     one, three = (cli("c", "--bits", 4, "-T", n_threads, stdin=written()).stdout for n_threads in (1, 3))
     assert one == three
     assert 3.6 <= 8 * len(one) / SOUND.size <= 4
@@ -148,9 +148,9 @@ def test_refusals_say_what_to_do(cli, data, advice):
 def test_a_range_decodes_only_its_frames(cli, small_frames, monkeypatch, file_format, span, rows, pipe):
     data = written(format=file_format)
     there_and_back(cli, data, "--lossless", pipe=pipe)
-    n_values, decode_frame = [], dispatch.decode_frame
+    n_values, decode_frame = [], payloads.decode_frame
     monkeypatch.setattr(
-        dispatch, "decode_frame", lambda *given: n_values.append(np.prod(given[1])) or decode_frame(*given)
+        payloads, "decode_frame", lambda *given: n_values.append(np.prod(given[1])) or decode_frame(*given)
     )
     result = cli("d", "-" if pipe else "a.nlz", "--range", span, "-o", "cut", stdin=Path("a.nlz").read_bytes())
     assert result.code == 0, result.stderr

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import nnlpzip
-from nnlpzip.codecs.control import search
-from nnlpzip.codecs.layers import offload
+from nnlpzip.codec.encoder import search
+from nnlpzip.codec.encoder.passes import offload
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def torch_kernels(monkeypatch):
     """Counts the searches that went through torch."""
     if not torch.cuda.is_available():
         monkeypatch.setattr(search, "torch_device", lambda *_: torch.device("cpu"))
-        monkeypatch.setattr("nnlpzip.codecs.dispatch.torch_device", lambda *_: torch.device("cpu"))
+        monkeypatch.setattr("nnlpzip.pipeline.coders.torch_device", lambda *_: torch.device("cpu"))
     calls, real = [], offload.search
     monkeypatch.setattr(offload, "search", lambda code, costs: calls.append(code.n_states) or real(code, costs))
     return calls

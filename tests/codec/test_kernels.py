@@ -6,11 +6,11 @@ import scipy.fft
 import scipy.ndimage
 
 import nnlpzip
-from nnlpzip.codecs.passes import pyramid
-from nnlpzip.entropy import numbers, rans
-from nnlpzip.transforms import filters, mdct
-from nnlpzip.transforms.cosines import cosines_along
-from nnlpzip.transforms.plan import Pyramid
+from nnlpzip.codec.bitstream.entropy import numbers, rans
+from nnlpzip.codec.bitstream.layers.plan import Pyramid
+from nnlpzip.codec.bitstream.passes import pyramid
+from nnlpzip.codec.bitstream.transforms import filters, mdct
+from nnlpzip.codec.bitstream.transforms.cosines import cosines_along
 
 CDF_97_LOW = [0.6029490182363579, 0.2668641184428723, -0.07822326652898785, -0.01686411844287495, 0.02674875741080976]
 
@@ -61,7 +61,7 @@ def test_running_out_of_room_for_records_changes_nothing(monkeypatch):
     field, tries, real = noise(400, 400).cumsum(0), [], pyramid._code_levels
     expected = nnlpzip.compress(field, snr=60)
     monkeypatch.setattr(pyramid, "_code_levels", lambda *arguments: tries.append(real(*arguments)) or tries[-1])
-    for module in ("layers.layer", "passes.pyramid"):
-        monkeypatch.setattr(f"nnlpzip.codecs.{module}.usual_records", lambda *_: 20_000)
+    for module in ("encoder.layers.layer", "bitstream.passes.pyramid"):
+        monkeypatch.setattr(f"nnlpzip.codec.{module}.usual_records", lambda *_: 20_000)
     assert nnlpzip.compress(field, snr=60) == expected
     assert not tries[0] and tries[-1]

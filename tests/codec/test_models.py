@@ -8,7 +8,7 @@ import pytest
 import zstandard
 
 import nnlpzip
-from nnlpzip.networks import model as models
+from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.training import cases
 
 SAMPLES = Path(__file__).parents[2] / "samples"

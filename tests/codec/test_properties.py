@@ -12,8 +12,8 @@ import nnlpzip
 from nnlpzip import arrays
 from nnlpzip.api import compress_with
 from nnlpzip.arrays import ArrayTraits
-from nnlpzip.codecs.kinds import classify
-from nnlpzip.container import appender
+from nnlpzip.codec.encoder.kinds import classify
+from nnlpzip.pipeline import appender
 from nnlpzip.settings import Settings, Target
 
 N_CASES, N_BATCHES = int(os.environ.get("NNLPZIP_CASES", "600")), 20

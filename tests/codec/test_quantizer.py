@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import nnlpzip
-from nnlpzip.codecs.control import search as searching
-from nnlpzip.codecs.passes.branches import search_batch
-from nnlpzip.codecs.passes.work import BATCH_CODED, new_work
-from nnlpzip.entropy.indices import LATTICE
-from nnlpzip.quantize.coupled import CODES, MAX_BRANCH_COST, count_lanes
+from nnlpzip.codec.bitstream.entropy.indices import LATTICE
+from nnlpzip.codec.bitstream.passes.work import BATCH_CODED, new_work
+from nnlpzip.codec.bitstream.trellis import CODES, count_lanes
+from nnlpzip.codec.encoder import search as searching
+from nnlpzip.codec.encoder.passes.branches import search_batch
+from nnlpzip.codec.encoder.passes.rmd import MAX_BRANCH_COST
 from nnlpzip.training.examples import Recorder
 
 TRELLIS_CODES = pytest.mark.parametrize("code", CODES[1:], ids=lambda code: f"{code.n_states} states")

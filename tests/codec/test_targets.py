@@ -5,9 +5,10 @@ import promises
 import pytest
 
 import nnlpzip
-from nnlpzip.codecs.dispatch import decode_frame, describe_frame, encode_frame
-from nnlpzip.codecs.frame import Frame
-from nnlpzip.codecs.kinds import classify
+from nnlpzip.codec.encoder.frame import Frame
+from nnlpzip.codec.encoder.kinds import classify
+from nnlpzip.container.payloads import decode_frame, describe_frame
+from nnlpzip.pipeline.coders import encode_frame
 from nnlpzip.settings import Settings, Target
 
 RNG = np.random.default_rng(0)

@@ -11,9 +11,9 @@ from forging import frame_declaring, stream_of
 
 import nnlpzip
 from nnlpzip import limits
+from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.container.bodies import MemberEnd, MemberStart
 from nnlpzip.container.records import SIGNATURE, Type
-from nnlpzip.wire import Writer
 
 MEMORY_CAP = "import resource; resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))"
 

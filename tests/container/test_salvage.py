@@ -96,7 +96,7 @@ def test_damage_to_any_record_of_an_archive_spares_the_other_members(cli):
 
 def test_a_stored_file_keeps_its_offsets(cli, monkeypatch):
     for module in ("pack", "unpack"):
-        monkeypatch.setattr(f"nnlpzip.files.{module}.STORED_PART_BYTES", 1000)
+        monkeypatch.setattr(f"nnlpzip.archive.{module}.STORED_PART_BYTES", 1000)
     Path("bytes").write_bytes(data := bytes(range(250)) * 14)
     blob = cli("c", "-rc", "bytes").stdout
     assert "bytes 1,000 to 2,000" in salvage(cli, spoiled(blob, records_of(blob)[2]))
@@ -104,7 +104,7 @@ def test_a_stored_file_keeps_its_offsets(cli, monkeypatch):
 
 
 def test_a_table_loses_only_what_is_damaged(cli, monkeypatch):
-    monkeypatch.setattr("nnlpzip.formats.csv.STRETCH_SAMPLES", 100)
+    monkeypatch.setattr("nnlpzip.filetypes.tables.csv.STRETCH_SAMPLES", 100)
     rows = [f"{n},{n / 7:.3f}\n" for n in range(300)]
     Path("long.csv").write_text("".join(rows))
     blob = cli("c", "-c", "--lossless", "long.csv").stdout

@@ -13,7 +13,7 @@ import zstandard
 from forging import smooth
 
 import nnlpzip
-from nnlpzip.codecs.dispatch import decode_frame
+from nnlpzip.container.payloads import decode_frame
 
 WIDE = ("i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16")
 TYPES = dict(enumerate(["?", "i1", "u1", *("<" + name for name in WIDE), *(">" + name for name in WIDE)], 2))

@@ -12,18 +12,18 @@ import soundfile
 from scipy.io import netcdf_file
 
 import nnlpzip
+from nnlpzip.archive.destinations import Destination
+from nnlpzip.archive.unpack import Unpacker
 from nnlpzip.cli.console import Console
 from nnlpzip.cli.info import read_summaries
 from nnlpzip.cli.main import main
+from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.container.catalog import Catalog
-from nnlpzip.container.lazy import ChosenArray
 from nnlpzip.container.records import CHECKSUM_BYTES, SIGNATURE, seal
-from nnlpzip.container.select import Selection, Span
-from nnlpzip.files.destinations import Destination
-from nnlpzip.files.unpack import Unpacker
-from nnlpzip.parallel import ONE_THREAD
-from nnlpzip.streams import Source
-from nnlpzip.wire import Reader
+from nnlpzip.pipeline.lazy import ChosenArray
+from nnlpzip.pipeline.select import Selection, Span
+from nnlpzip.system.parallel import ONE_THREAD
+from nnlpzip.system.streams import Source
 
 MAX_OUTPUT_BYTES = 1 << 24
 

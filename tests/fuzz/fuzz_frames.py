@@ -11,8 +11,9 @@ import numpy as np
 
 from nnlpzip import CorruptError, LimitError
 from nnlpzip.arrays import ArrayTraits, Kind
-from nnlpzip.codecs import dispatch
-from nnlpzip.codecs.frame import Frame
+from nnlpzip.codec.encoder.frame import Frame
+from nnlpzip.container import payloads
+from nnlpzip.pipeline import coders
 from nnlpzip.settings import Settings, Target
 
 
@@ -67,13 +68,13 @@ CASES = [
 def check(data: bytes) -> None:
     like = CASES[data[0] % len(CASES)][0] if data else CASES[0][0]
     with contextlib.suppress(CorruptError):
-        dispatch.describe_frame(data[1:65], like.shape)
+        payloads.describe_frame(data[1:65], like.shape)
     with (
-        mock.patch("nnlpzip.entropy.rans.check_end", lambda coder: None),
-        mock.patch("nnlpzip.entropy.numbers.check_end", lambda coder: None),
+        mock.patch("nnlpzip.codec.bitstream.entropy.rans.check_end", lambda coder: None),
+        mock.patch("nnlpzip.codec.bitstream.entropy.numbers.check_end", lambda coder: None),
         contextlib.suppress(CorruptError, LimitError),
     ):
-        values = dispatch.decode_frame(data[1:], like.shape, like.dtype)
+        values = payloads.decode_frame(data[1:], like.shape, like.dtype)
         assert (values.shape, values.dtype) == (like.shape, like.dtype)
 
 
@@ -84,4 +85,4 @@ def seeds() -> Iterator[bytes]:
         others = {key: options.pop(key) for key in ("effort", "repeatable", "code", "bottleneck") if key in options}
         settings = Settings(Target.from_keywords(**options), device="cpu", **others)
         frame = Frame(values, kind, settings, ArrayTraits(pcm=values.dtype == "i2"))
-        yield bytes([number]) + dispatch.encode_frame(frame).payload
+        yield bytes([number]) + coders.encode_frame(frame).payload

@@ -12,7 +12,8 @@ import zstandard
 from fuzz_frames import walk
 
 import nnlpzip
-from nnlpzip.networks import ldpc_model, model
+from nnlpzip.codec.bitstream.network import model
+from nnlpzip.papers.ldpc import model as ldpc_model
 
 VALUES = walk(20, 24)
 SHIPPED = {

@@ -9,12 +9,12 @@ import soundfile
 from fuzz_container import Silent
 
 from nnlpzip import InputError, LimitError
-from nnlpzip.container.encode import Recipe
-from nnlpzip.files.destinations import Destination
-from nnlpzip.files.pack import compress_source
-from nnlpzip.files.unpack import Unpacker
+from nnlpzip.archive.destinations import Destination
+from nnlpzip.archive.pack import compress_source
+from nnlpzip.archive.unpack import Unpacker
+from nnlpzip.pipeline.encode import Recipe
 from nnlpzip.settings import LOSSLESS, Settings
-from nnlpzip.streams import Sink, Source
+from nnlpzip.system.streams import Sink, Source
 
 
 class Pipe(io.BytesIO):

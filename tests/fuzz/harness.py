@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LIBFUZZER_OPTIONS = ["-timeout=60", "-rss_limit_mb=2048", "-print_final_stats=1"]
-COMPILER_MODULES = ("nnlpzip.jit", "nnlpzip.lowering", "nnlpzip.simd", "nnlpzip.networks.quads")
+COMPILER_MODULES = ("nnlpzip.kernels.jit", "nnlpzip.kernels.lowering", "nnlpzip.kernels.simd", "nnlpzip.kernels.quads")
 
 
 def plain_functions(owner: object, module_name: str) -> Iterator[object]:

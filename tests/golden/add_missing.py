@@ -22,11 +22,11 @@ from digests import FOLDER, RECORD, values_digest
 
 import nnlpzip
 from nnlpzip.api import compress_with
-from nnlpzip.codecs.control import search
-from nnlpzip.codecs.control.task import Task
-from nnlpzip.networks import model as models
+from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid
+from nnlpzip.codec.bitstream.network import model as models
+from nnlpzip.codec.encoder import search
+from nnlpzip.codec.encoder.task import Task
 from nnlpzip.settings import Settings, Target
-from nnlpzip.transforms.plan import MDCT, Axis, Plan, Pyramid
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 WRITTEN_BY_US = (".wav", ".npy", ".raw", ".csv", ".safetensors")  # No library's version changes their bytes.

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 from nnlpzip.container.catalog import arrays_in_memory
-from nnlpzip.container.lazy import TiledArray
-from nnlpzip.parallel import ONE_THREAD
-from nnlpzip.streams import Source
+from nnlpzip.pipeline.lazy import TiledArray
+from nnlpzip.system.parallel import ONE_THREAD
+from nnlpzip.system.streams import Source
 
 FOLDER = Path(__file__).parent / "files"
 RECORD = Path(__file__).parent / "digests.json"

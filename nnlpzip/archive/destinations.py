@@ -1,0 +1,214 @@
+"""Where restored members go: a pipe, one file, or a folder."""
+
+import contextlib
+import os
+import stat
+import zlib
+from collections.abc import Callable
+from pathlib import Path, PurePath
+from typing import BinaryIO
+
+from nnlpzip.archive.events import Observer
+from nnlpzip.container.bodies import MemberStart, Node
+from nnlpzip.container.summary import MemberSummary
+from nnlpzip.errors import ArgumentError, CorruptError, MissingExtraError
+from nnlpzip.pipeline.decode import Abandoned
+from nnlpzip.system.output import OutputFile, set_attributes
+from nnlpzip.system.streams import CHUNK_BYTES, Sink, Source
+
+Restore = Callable[[Sink], MemberSummary]  # Writes one member.
+Fingerprint = tuple[int, int]  # A file's size and CRC-32.
+
+
+class Destination:
+    """Joins the members one after another on an open stream, as zstd does."""
+
+    isolates_members = False  # Whether the others can still be written after a member has failed.
+    as_wav = False  # Whether its name asks for recordings as WAV.
+
+    def __init__(self, stream: BinaryIO, *, as_wav: bool = False) -> None:
+        self.as_wav = as_wav
+        self._stream = stream
+
+    def write(self, start: MemberStart, restore: Restore) -> MemberSummary | None:
+        sink = Sink(self._stream)
+        with contextlib.suppress(Abandoned):
+            return restore(sink) if start.node == Node.FILE else None
+        if sink.position:
+            raise CorruptError(f"{start.path or 'the member'} is unfinished, and part of it has been written")
+        return None
+
+    def path_of(self, start: MemberStart) -> Path | None:
+        """Beside which salvaged arrays can go."""
+        return None
+
+    def finish(self) -> None:
+        self._stream.flush()
+
+    def close(self) -> None:
+        pass
+
+
+class FileDestination(Destination):
+    def __init__(
+        self, path: Path, like: os.stat_result | None, *, replace: bool, partial: bool, as_wav: bool = False
+    ) -> None:
+        """`like` gives the mode and time. `partial` says that even exact samples may not be the whole original."""
+        self._output = OutputFile(path, replace=replace, private=like is not None)
+        super().__init__(self._output.stream, as_wav=as_wav)
+        self._like, self._partial = like, partial
+        self._summaries: list[MemberSummary] = []
+
+    def write(self, start: MemberStart, restore: Restore) -> MemberSummary | None:
+        if start.path:
+            raise ArgumentError("an archive is joined to a single file here; write both to stdout with -c")
+        position = self._stream.tell()
+        try:
+            self._summaries.append(restore(Sink(self._stream, self._output.working_path)))
+        except (Abandoned, CorruptError) as error:
+            self._stream.truncate(self._stream.seek(position))  # Salvage may go on with the next member.
+            raise CorruptError("its member is unfinished") if isinstance(error, Abandoned) else error from None
+        return self._summaries[-1]
+
+    def path_of(self, start: MemberStart) -> Path | None:
+        return self._output.path
+
+    def finish(self) -> None:
+        if self._summaries:
+            spare_original(self._output, self._summaries, partial=self._partial)
+            self._output.commit(*((self._like.st_mode & 0o777, self._like.st_mtime_ns) if self._like else ()))
+
+    def close(self) -> None:
+        self._output.discard()
+
+
+class FolderDestination(Destination):
+    """Writes nothing outside its folder: paths cannot climb, and no link is followed, whoever made it."""
+
+    isolates_members = True
+
+    def __init__(
+        self, root: Path, archive: os.stat_result | None, observer: Observer, *, replace: bool, partial: bool
+    ) -> None:
+        self._archive = archive
+        self._root, self._observer, self._replace, self._partial = root, observer, replace, partial
+        self._folders: dict[Path, bool] = {}  # Those known to be real, and whether they were made here.
+        self._later: list[tuple[Path, MemberStart]] = []
+
+    def write(self, start: MemberStart, restore: Restore) -> MemberSummary | None:
+        """A member that cannot be written is reported, and the rest go on."""
+        if not start.path:
+            raise ArgumentError("a single file is joined to an archive here; write both to stdout with -c")
+        try:
+            if (path := self.path_of(start)) is None:
+                self._observer.fail(start.path, "refused: its path leads outside the folder")
+            elif start.node == Node.FILE:
+                return self._write_file(path, start, restore)
+            else:
+                if start.node == Node.FOLDER:
+                    self._make_folder(path)
+                self._later.append((path, start))
+        except Abandoned:
+            pass
+        except (OSError, ArgumentError, MissingExtraError) as error:
+            self._observer.fail(os.fspath(self._root / start.path), error)
+        return None
+
+    def path_of(self, start: MemberStart) -> Path | None:
+        """The member's path, with real folders leading to it; None if the path is not a plain one."""
+        if start.path == "." and start.node == Node.FOLDER:
+            return self._root
+        steps = start.path.split("/")
+        if any(step in ("", ".", "..") or "\0" in step or PurePath(step).name != step for step in steps):
+            return None
+        path = self._root
+        for step in steps:
+            self._make_folder(path)
+            path /= step
+        return path
+
+    def finish(self) -> None:
+        """Links come last, so that nothing is written through one; then the folders' times, which writing changes."""
+        for path, start in sorted(reversed(self._later), key=lambda later: later[1].node == Node.FOLDER):
+            try:
+                if start.node == Node.LINK:
+                    self._make_link(path, start)
+                elif self._folders[path]:
+                    set_attributes(path, start.mode, start.mtime_ns)
+            except (OSError, ValueError, OverflowError) as error:
+                self._observer.fail(os.fspath(path), error)
+
+    def _write_file(self, path: Path, start: MemberStart, restore: Restore) -> MemberSummary:
+        if self._replace and self._archive and path.exists() and os.path.samestat(path.lstat(), self._archive):
+            raise ArgumentError("it is the archive itself")
+        with OutputFile(path, replace=self._replace, private=True) as output:
+            summary = restore(Sink(output.stream, output.working_path))
+            if self._replace:
+                spare_original(output, [summary], partial=self._partial)
+            output.commit(start.mode & 0o777, start.mtime_ns)  # Never set-user-ID: the archive may be a stranger's.
+        return summary
+
+    def _make_folder(self, path: Path) -> None:
+        if path in self._folders:
+            return
+        try:
+            path.mkdir(parents=path == self._root)
+            self._folders[path] = True
+        except FileExistsError:
+            if not stat.S_ISDIR(os.stat(path, follow_symlinks=path == self._root).st_mode):
+                raise ArgumentError(f"{path} is in the way: it is not a folder") from None
+            self._folders[path] = False
+
+    def _make_link(self, path: Path, start: MemberStart) -> None:
+        if self._replace and path.is_symlink():  # A link never takes the place of a file: that may be an original.
+            path.unlink()
+        path.symlink_to(start.link_target)
+        if os.utime in os.supports_follow_symlinks:
+            os.utime(path, ns=(start.mtime_ns, start.mtime_ns), follow_symlinks=False)
+
+
+def spare_original(output: OutputFile, summaries: list[MemberSummary], *, partial: bool) -> None:
+    """Refuse to commit `output` over a file that was compressed into it, unless it has the very same bytes.
+
+    Exact samples are not enough: FLAC, npz and HDF5 are written anew, and may lose what their libraries do not read.
+    """
+    path = output.path
+    if path.is_symlink() or not path.is_file():
+        return
+    recorded = [summary.end.original if summary.end else None for summary in summaries]
+    originals = [original for original in recorded if original]
+    is_joined = len(originals) > 1 and is_original(path, *originals)
+    if is_joined or any(is_original(path, original) for original in originals):
+        what = "a lossy copy" if any(summary.accuracy for summary in summaries) else "other bytes"
+        problem = f"is the original, and is never replaced by {what}"
+    elif partial and None in recorded:
+        problem = "may be the original, and is not replaced by part of it"
+    else:
+        return
+    output.stream.flush()
+    if not _have_same_bytes(path, output.working_path):
+        raise ArgumentError(f"{path} {problem}; name another output with -o")
+
+
+def is_original(path: Path, *originals: Fingerprint) -> bool:
+    """Whether the file is those, joined."""
+    with Source.open(path) as source:
+        if source.size != sum(size for size, _ in originals):
+            return False
+        for size, expected in originals:
+            checksum = 0
+            for chunk in source.chunks(size):
+                checksum = zlib.crc32(chunk, checksum)
+            if checksum != expected:
+                return False
+    return True
+
+
+def _have_same_bytes(first: Path, second: Path) -> bool:
+    if os.path.getsize(first) != os.path.getsize(second):
+        return False
+    with first.open("rb") as one, second.open("rb") as other:
+        while chunk := one.read(CHUNK_BYTES):
+            if chunk != other.read(CHUNK_BYTES):
+                return False
+    return True

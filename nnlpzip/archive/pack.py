@@ -1,0 +1,132 @@
+"""Compresses one file or pipe."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nnlpzip.archive.events import Observer
+from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
+from nnlpzip.container.parts import Part, region_shape
+from nnlpzip.container.records import sealed_bytes
+from nnlpzip.container.summary import MemberSummary
+from nnlpzip.container.writer import CodedFrame, StreamWriter
+from nnlpzip.filetypes import registry
+from nnlpzip.filetypes.base import Format, Intake, RawLayout, StoreExactly
+from nnlpzip.filetypes.detect import UnknownFormatError
+from nnlpzip.pipeline.budget import BudgetError, Ledger, fit_budget
+from nnlpzip.pipeline.encode import Recipe, Work, part_jobs
+from nnlpzip.system.parallel import LIGHT_VALUES, Job, Workers, run_in_order
+from nnlpzip.system.streams import Sink, Source
+
+# A slab's size, and how many values are coded at once unless the user names a number of threads. At about 80 bytes
+# for each value, with two slabs and numba itself, a file takes under 1 GB and a pipe under 600 MB.
+FILE_SLAB_BYTES, FILE_WORKING_VALUES = 1 << 26, 1 << 23
+PIPE_SLAB_BYTES, PIPE_WORKING_VALUES = 1 << 26, 1 << 22
+DECODING_FACTOR = 2  # The decoder needs under half as much for each value.
+STORED_PART_BYTES = 1 << 23
+SHORT_PIPE_BYTES, SHORT_PIPE_SECONDS = 1 << 25, 1.0  # For `bits`, such a pipe is held and treated as a file.
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the user should know about the file whose pieces it comes among."""
+
+    text: str
+    is_failure: bool = False
+
+    def tell(self, observer: Observer, name: str) -> None:
+        (observer.fail if self.is_failure else observer.note)(name, self.text)
+
+
+def choose_workers(threads: int | None, *, pipe: bool, decoding: bool = False) -> Workers:
+    n_values = PIPE_WORKING_VALUES if pipe else FILE_WORKING_VALUES
+    return Workers.choose(threads, n_values * DECODING_FACTOR if decoding else n_values)
+
+
+def compress_source(
+    source: Source, sink: Sink, recipe: Recipe, observer: Observer, raw: RawLayout | None = None
+) -> MemberSummary:
+    """Write one stream. Each frame is flushed, so that it outlives a crash of this process."""
+    writer = StreamWriter(sink.write, recipe.settings.model)
+    for piece in run_in_order(file_jobs(source, MemberStart(), recipe, raw), recipe.workers):
+        if isinstance(piece, Note):
+            piece.tell(observer, source.name)
+            continue
+        writer.write(piece, final=isinstance(piece, MemberEnd))
+        sink.flush()
+        observer.advance(n_input_bytes(piece))
+    writer.summary.n_bytes = writer.n_bytes
+    return writer.summary
+
+
+def n_input_bytes(piece: Any) -> int:
+    """Roughly how much of its file a piece stands for."""
+    if isinstance(piece, CodedFrame):
+        spec = piece.place.spec
+        return math.prod(region_shape(piece.place.region)) * (spec.sample_bytes or spec.dtype.itemsize)
+    return len(piece) if isinstance(piece, bytes) else 0
+
+
+def file_jobs(source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout | None) -> Iterator[Work | Note]:
+    """The work for one member, from its start to its end."""
+    source.start_fingerprint()
+    if recipe.has_budget:
+        source.hold_if_short(SHORT_PIPE_BYTES, SHORT_PIPE_SECONDS)
+    intake = Intake(recipe.target_for)
+    try:
+        file_format, parts = registry.split(source, raw, intake)
+    except StoreExactly as reason:
+        if recipe.has_budget and recipe.settings.target.metric == "bits" and source.size != 0:
+            raise BudgetError(f"it can only be stored exactly, which --bits does not allow: {reason}") from None
+        yield from stored_jobs(source, start, recipe, reason)
+        return
+    start = replace(start, format=file_format)
+    recipe = replace(recipe, slab_bytes=PIPE_SLAB_BYTES if source.size is None else FILE_SLAB_BYTES)
+    jobs = _budgeted_jobs(source, start, recipe, raw, parts) if recipe.has_budget else part_jobs(parts, recipe)
+    yield start
+    yield from jobs
+    yield from map(Note, dict.fromkeys(intake.notes))
+    yield _end(source, intake.verbatim)
+
+
+def stored_jobs(source: Source, start: MemberStart, recipe: Recipe, reason: BaseException) -> Iterator[Work | Note]:
+    source.check_unchanged()  # That would be the true reason.
+    source.seek(0)
+    if not isinstance(reason, UnknownFormatError):  # Those are many, and the report counts them.
+        yield Note(f"stored exactly: {reason}", is_failure=isinstance(reason, BudgetError))
+    yield replace(start, format=Format.STORED)
+    yield from part_jobs(source.live_chunks(STORED_PART_BYTES), recipe)
+    yield _end(source, verbatim=True)
+
+
+def _end(source: Source, verbatim: bool) -> MemberEnd:
+    original = source.fingerprint()
+    return MemberEnd(Ending.INTERRUPTED if source.stopped else Ending.WHOLE, original, verbatim)
+
+
+def _budgeted_jobs(
+    source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout | None, parts: Iterator[Part]
+) -> Iterator[Work]:
+    end = MemberEnd(original=(source.size or 1 << 50, 0))
+    model = [recipe.settings.model] if recipe.settings.model and not start.path else []
+    fixed_bytes = sum(sealed_bytes(len(body)) for body in (start.pack(), end.pack(), *model))
+    if source.size is None:
+        return _pipe_jobs(parts, recipe, Ledger(fixed_bytes, indexed=True, pipe=True))
+    unused = [parts]
+
+    def make_jobs(ledger: Ledger) -> Iterator[Work]:
+        if not unused:
+            source.seek(0)
+            unused.append(registry.split(source, raw, Intake(recipe.target_for))[1])
+        return part_jobs(unused.pop(), recipe, ledger)
+
+    pieces = fit_budget(make_jobs, recipe.workers, fixed_bytes, indexed=bool(start.path))
+    # As jobs, so that only a few at a time are read back from the spool.
+    return (Job(lambda piece=piece: piece, LIGHT_VALUES + n_input_bytes(piece)) for piece in pieces)  # type: ignore[misc]
+
+
+def _pipe_jobs(parts: Iterator[Part], recipe: Recipe, ledger: Ledger) -> Iterator[Work]:
+    yield from part_jobs(parts, recipe, ledger)
+    if not ledger.holds:
+        raise ledger.refusal()

@@ -1,0 +1,1 @@
+"""`nnlpzip compare`: measures and draws what compression did."""

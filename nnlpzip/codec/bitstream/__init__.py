@@ -1,0 +1,4 @@
+"""All that defines what a frame's payload means. Released files depend on it, so it only grows.
+
+It never imports the encoder.
+"""

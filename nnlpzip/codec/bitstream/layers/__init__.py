@@ -1,0 +1,1 @@
+"""A stack of layers and their corrections. See docs/format-layers.md."""

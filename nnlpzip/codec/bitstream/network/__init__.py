@@ -1,0 +1,1 @@
+"""The network, its rANS tables and the shipped weights."""

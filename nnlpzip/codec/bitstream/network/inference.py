@@ -1,0 +1,58 @@
+"""The default codec's network: three dense layers on bytes, exact on every machine."""
+
+import numpy as np
+from numpy import int32, uint64
+
+from nnlpzip.codec.bitstream.network.model import HIDDEN_SHIFT, N_INPUTS, N_OUTPUTS, OUTPUT_SHIFT, WIDTHS
+from nnlpzip.kernels.jit import helper, inlined, kernel
+from nnlpzip.kernels.quads import add_products, pack_quads
+from nnlpzip.kernels.simd import LANES, Vector, load, scratch, splat, store
+
+INPUT_WORDS = N_INPUTS // 4 * LANES
+OUTPUT_WORDS = N_OUTPUTS * LANES
+FIRST_WIDTH, SECOND_WIDTH = WIDTHS[1:3]
+FIRST_WORDS, SECOND_WORDS = FIRST_WIDTH // 4 * LANES, SECOND_WIDTH // 4 * LANES
+
+
+@inlined
+def _four_sums(
+    weights: np.ndarray, at: int, inputs: np.ndarray, start: int, n_inputs: int, shift: int
+) -> tuple[Vector, ...]:
+    """Four neurons, whose biases and then weights, quad by quad, lie from `at` on."""
+    a, b = splat(weights[uint64(at)], int32), splat(weights[uint64(at + 1)], int32)
+    c, d = splat(weights[uint64(at + 2)], int32), splat(weights[uint64(at + 3)], int32)
+    for index in range(n_inputs // 4):
+        at += 4
+        quads = load(inputs, start + index * LANES)
+        a, b = add_products(a, quads, weights[uint64(at)]), add_products(b, quads, weights[uint64(at + 1)])
+        c, d = add_products(c, quads, weights[uint64(at + 2)]), add_products(d, quads, weights[uint64(at + 3)])
+    return a >> shift, b >> shift, c >> shift, d >> shift
+
+
+@inlined
+def _hidden_layer(
+    weights: np.ndarray, at: int, inputs: np.ndarray, start: int, n_inputs: int, outputs: np.ndarray, width: int
+) -> int:
+    for quad in range(width // 4):
+        a, b, c, d = _four_sums(weights, at, inputs, start, n_inputs, HIDDEN_SHIFT)
+        store(outputs, quad * LANES, pack_quads(a, b, c, d))
+        at += 4 + n_inputs
+    return at
+
+
+@helper
+def run_network(weights: np.ndarray, inputs: np.ndarray, outputs: np.ndarray, n_vectors: int) -> None:
+    """Map each vector's INPUT_WORDS to its OUTPUT_WORDS. `weights` is one row of `Model.packed`."""
+    first, second = scratch(FIRST_WORDS, int32), scratch(SECOND_WORDS, int32)
+    for vector in range(n_vectors):
+        at = _hidden_layer(weights, 0, inputs, vector * INPUT_WORDS, N_INPUTS, first, FIRST_WIDTH)
+        at = _hidden_layer(weights, at, first, 0, FIRST_WIDTH, second, SECOND_WIDTH)
+        sums = _four_sums(weights, at, second, 0, SECOND_WIDTH, OUTPUT_SHIFT)
+        for index in range(N_OUTPUTS):
+            store(outputs, vector * OUTPUT_WORDS + index * LANES, sums[index])
+
+
+@kernel
+def evaluate(weights: np.ndarray, inputs: np.ndarray, outputs: np.ndarray, n_vectors: int) -> None:
+    """`run_network`, for Python to call."""
+    run_network(weights, inputs, outputs, n_vectors)

@@ -1,0 +1,1 @@
+"""Scales, transforms and codes the layers of a stack."""

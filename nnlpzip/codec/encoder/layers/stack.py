@@ -1,0 +1,38 @@
+"""The encoder's stack of layers."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nnlpzip.codec.bitstream.entropy import rans
+from nnlpzip.codec.bitstream.entropy.numbers import Stream
+from nnlpzip.codec.bitstream.layers.corrections import Corrections, code_corrections
+from nnlpzip.codec.bitstream.layers.outline import Outline
+from nnlpzip.codec.bitstream.layers.stack import added
+from nnlpzip.codec.encoder.layers.layer import Engine, Layer
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The encoder's layers so far. Nothing changes a stack, so it never holds corrections and can always grow."""
+
+    outline: Outline
+    estimate: np.ndarray | None = None
+    stream: Stream = field(default_factory=lambda: Stream(rans.new_encoder()))
+
+    def plus(
+        self, layer: Layer, engine: Engine, step: float, steering: tuple[float, np.ndarray] | None = None
+    ) -> "Stack":
+        """A new stack with one more layer."""
+        stream = self.stream.fork()
+        header, grids = layer.code(stream, engine, step, steering)
+        outline = self.outline._replace(headers=(*self.outline.headers, header))
+        return Stack(outline, added(self.estimate, layer.rebuild(grids), header), stream)
+
+    def finish(self, rounds: list[Corrections]) -> tuple[Outline, bytes]:
+        stream = self.stream
+        if rounds and self.estimate is not None:
+            stream = stream.fork()
+            code_corrections(stream, self.estimate.size, rounds)
+        outline = self.outline._replace(corrected=bool(rounds))
+        return outline, rans.finish(stream.coder) if rounds or outline.headers else b""

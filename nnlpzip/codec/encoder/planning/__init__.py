@@ -1,0 +1,1 @@
+"""Chooses a layer's transforms from probes of its values."""

@@ -1,0 +1,1 @@
+"""What a target promises about a frame, and whether decoded values keep it."""

@@ -1,0 +1,1 @@
+"""Rate control: finds the step that just meets a target."""

@@ -1,0 +1,106 @@
+"""Finds the channels and columns that hold timestamps or labels: those that keep rising, or have few values."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import float64
+
+from nnlpzip.arrays import Kind
+from nnlpzip.kernels.jit import kernel
+
+MAX_LABELS = 16
+MIN_LABEL_ROWS, MAX_TABLE_COLUMNS = 33, 64  # Any short column has few values; in a wide array that means nothing.
+GRADIENT_SHARE = 0.25  # A grid with more such columns is a field with a gradient, not a table.
+STEPS_PER_SETBACK = 100  # A clock may be set back, or a count restarted, once in this many steps.
+EARLY_SETBACKS = 2  # Allowed besides while the rows are still coming, since the steps that earn them may follow.
+_N_LABELS, _RISES, _FALLS, _DROPPED = range(4)
+
+
+def has_columns(shape: tuple[int | None, ...], kind: Kind) -> bool:
+    if kind == Kind.STREAM or len(shape) != 2:
+        return kind == Kind.STREAM
+    n_rows, width = shape
+    return n_rows is None or n_rows >= MIN_LABEL_ROWS or (width or 0) <= MAX_TABLE_COLUMNS
+
+
+class ColumnWatch:
+    """Follows columns from their first row, block by block."""
+
+    def __init__(self, n_columns: int, real: type, n_rows: int | None, *, strict: bool = False) -> None:
+        """`n_rows` is None while the rows are still coming. If `strict`, a clock is never set back."""
+        self._counts = np.zeros((n_columns, 4), np.int64)
+        self._labels: np.ndarray = np.empty((n_columns, MAX_LABELS), real)
+        self._last: np.ndarray = np.full(n_columns, np.nan, real)
+        self._n_rows = n_rows
+        self._strict = strict
+
+    @property
+    def is_done(self) -> bool:
+        """Whether no column is left to follow."""
+        return bool(self._counts[:, _DROPPED].all())
+
+    @property
+    def found(self) -> np.ndarray:
+        """The columns that look like timestamps or labels so far."""
+        n_labels, rises, falls, dropped = self._counts.T
+        is_clock = np.minimum(rises, falls) <= self._most_setbacks(np.maximum(rises, falls))
+        return (dropped == 0) & ((n_labels <= MAX_LABELS) | is_clock)
+
+    def _most_setbacks(self, n_steps: Any) -> Any:
+        return 0 if self._strict else n_steps // STEPS_PER_SETBACK + EARLY_SETBACKS * (self._n_rows is None)
+
+    def verdict(self, kind: Kind) -> np.ndarray:
+        """The columns to keep exact, once all rows are seen."""
+        found = self.found
+        is_gradient = kind == Kind.GRID and found.mean() > GRADIENT_SHARE
+        return found & (not is_gradient)
+
+    def add(self, cells: np.ndarray, columns: slice, *, planar: bool, ordinary: np.ndarray | None = None) -> None:
+        """`cells` are the next rows of those columns, one column after another if `planar`.
+
+        NaN is passed over, and so is what lies outside `ordinary`: a low and a high for each column, or for all.
+        """
+        counts = self._counts[columns]
+        ends = np.empty((2, len(counts)))
+        ends[:] = [[-math.inf], [math.inf]] if ordinary is None else ordinary
+        most_steps = self._n_rows or int(counts[:, _RISES : _FALLS + 1].max()) + cells.size // len(counts)
+        memory = counts, self._labels[columns], self._last[columns]
+        _follow(cells.reshape(-1), planar, ends, self._most_setbacks(most_steps), *memory)
+
+
+@kernel
+def _follow(
+    cells: np.ndarray,
+    planar: bool,
+    ends: np.ndarray,
+    most_setbacks: int,
+    counts: np.ndarray,
+    labels: np.ndarray,
+    last: np.ndarray,
+) -> None:
+    n_rows = cells.size // len(counts)
+    stride = 1 if planar else len(counts)
+    for column in range(len(counts)):
+        state = counts[column]
+        first = column * n_rows if planar else column
+        for at in range(first, first + n_rows * stride, stride):
+            if state[_N_LABELS] > MAX_LABELS and min(state[_RISES], state[_FALLS]) > most_setbacks:
+                state[_DROPPED] = True
+            if state[_DROPPED]:
+                break
+            value = cells[at]
+            if value == last[column] or not ends[0, column] <= float64(value) <= ends[1, column]:
+                continue
+            state[_RISES] += value > last[column]
+            state[_FALLS] += value < last[column]
+            last[column] = value
+            n_labels = state[_N_LABELS]
+            if n_labels > MAX_LABELS:
+                continue
+            index = 0
+            while index < n_labels and labels[column, index] != value:
+                index += 1
+            if index == n_labels:
+                labels[column, min(index, MAX_LABELS - 1)] = value
+                state[_N_LABELS] += 1

@@ -1,0 +1,139 @@
+"""Counts, means, deviations and ranges of runs of cells. Cells that are not finite are left out."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float64
+
+from nnlpzip.codec.encoder.frame import Moments
+from nnlpzip.kernels.jit import helper, inlined, kernel
+from nnlpzip.kernels.simd import (
+    LANE_NUMBERS,
+    LANES,
+    Vector,
+    convert,
+    count_true,
+    largest,
+    load,
+    load_first,
+    maximum,
+    minimum,
+    splat,
+    total,
+    where,
+)
+
+
+class Summary(NamedTuple):
+    """One item for each run."""
+
+    counts: np.ndarray
+    means: np.ndarray
+    deviations: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+
+    @property
+    def rms(self) -> np.ndarray:
+        return np.hypot(self.means, self.deviations)
+
+
+def summarise(values: np.ndarray, edges: np.ndarray) -> Summary:
+    """Run i is the flat cells from `edges[i]` up to `edges[i + 1]`."""
+    results = np.empty((5, edges.size - 1))
+    _summarise(values.reshape(-1), edges, results)
+    return Summary(*results)
+
+
+def merged(first: Summary, second: Summary) -> Summary:
+    """Of each run of the first together with the same run of the second."""
+    counts = first.counts + second.counts
+    mine = first.counts / np.maximum(counts, 1)
+    theirs = second.counts / np.maximum(counts, 1)
+    half_step = second.means / 2 - first.means / 2  # The whole could overflow.
+    within = np.hypot(first.deviations * np.sqrt(mine), second.deviations * np.sqrt(theirs))
+    deviations = np.hypot(within, half_step * (2 * np.sqrt(mine * theirs)))
+    lows = np.minimum(first.lows, second.lows)
+    highs = np.maximum(first.highs, second.highs)
+    means = np.where(lows == highs, lows, first.means * mine + second.means * theirs)
+    return Summary(counts, means, np.where(lows < highs, deviations, 0), lows, highs)
+
+
+def even_edges(size: int, n_runs: int) -> np.ndarray:
+    return np.arange(0, size + 1, size // n_runs)
+
+
+def moments_of(values: np.ndarray) -> Moments:
+    results = np.empty((5, 1))
+    _summarise(values.reshape(-1), np.array([0, values.size]), results)
+    count, *rest = results[:, 0].tolist()
+    return Moments(int(count), *rest)
+
+
+@inlined
+def _cells(values: np.ndarray, at: int, end: int, filler: float) -> Vector:
+    if end - at >= LANES:
+        return load(values, at)
+    return where(load(LANE_NUMBERS, 0) < end - at, load_first(values, at, end - at), filler)
+
+
+@inlined
+def _sums(
+    values: np.ndarray, start: int, end: int, floor: float, ceiling: float, scale: float, careful: bool
+) -> tuple[float, ...]:
+    """From the first cell, so that an offset cancels no digits. Unless `careful`, bounds and scale are ignored."""
+    first, count = values[start], 0 if careful else end - start
+    sums = squares = splat(0, float64)
+    lows = highs = splat(first, values.dtype)
+    for at in range(start, end, LANES):
+        cells = _cells(values, at, end, first)
+        shifted = convert(cells, float64)
+        if careful:
+            inside = (shifted > floor) & (shifted < ceiling) & (load(LANE_NUMBERS, 0) < end - at)
+            cells, count = where(inside, cells, first), count + count_true(inside)
+            shifted = where(inside, shifted * scale - first * scale, 0)
+        else:
+            shifted -= first
+        sums, squares = sums + shifted, squares + shifted * shifted
+        lows, highs = minimum(cells, lows), maximum(cells, highs)
+    return float64(count), total(sums), total(squares), -float64(largest(0 - lows)) + 0.0, float64(largest(highs))
+
+
+@helper
+def moments_within(values: np.ndarray, start: int, end: int, floor: float, ceiling: float) -> tuple[float, ...]:
+    """The count, mean, deviation, least and greatest of the cells that lie strictly between the two bounds."""
+    given = start
+    while start < end and not floor < values[start] < ceiling:
+        start += 1
+    if start == end:
+        return 0.0, 0.0, 0.0, math.inf, -math.inf
+    count, summed, squares, low, high, scale = 0.0, math.nan, 0.0, 0.0, 0.0, 1.0
+    if start == given and floor == -math.inf and ceiling == math.inf:  # Most runs hold no cell to leave out.
+        count, summed, squares, low, high = _sums(values, start, end, floor, ceiling, scale, False)
+    for attempt in range(2):
+        if attempt and low < high and not 1e-100 < high - low < 1e100:
+            scale = 2.0**600 if high - low < 1 else 2.0**-600  # Squares would leave float64's range.
+        if scale != 1 or not abs(summed) < math.inf:
+            count, summed, squares, low, high = _sums(values, start, end, floor, ceiling, scale, True)
+    mean = summed / count
+    deviation = math.sqrt(max(squares / count - mean * mean, 0.0)) / scale
+    return count, (mean + values[start] * scale) / scale if low < high else low, deviation, low, high
+
+
+@helper
+def range_within(values: np.ndarray, start: int, end: int, floor: float, ceiling: float) -> tuple[float, float]:
+    """The last two of `moments_within`, for bounds that the type holds."""
+    lows, highs = splat(math.inf, values.dtype), splat(-math.inf, values.dtype)
+    for at in range(start, end, LANES):
+        cells = _cells(values, at, end, math.nan)
+        inside = (cells > floor) & (cells < ceiling)
+        lows, highs = where(inside, minimum(cells, lows), lows), where(inside, maximum(cells, highs), highs)
+    return -float64(largest(0 - lows)), float64(largest(highs))
+
+
+@kernel
+def _summarise(values: np.ndarray, edges: np.ndarray, results: np.ndarray) -> None:
+    for run in range(edges.size - 1):
+        for index, result in enumerate(moments_within(values, edges[run], edges[run + 1], -math.inf, math.inf)):
+            results[index, run] = result

@@ -1,1 +1,0 @@
-"""Frame coders: the default codec, exact coding and the two published systems."""

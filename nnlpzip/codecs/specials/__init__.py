@@ -1,1 +1,0 @@
-"""Special cells: those that stay exact while the rest of their frame is coded."""

@@ -1,1 +1,0 @@
-"""Whole files and folders: joins the file formats to the container, and guards what is on disk."""

@@ -1,0 +1,1 @@
+"""netCDF and HDF5."""

@@ -1,0 +1,111 @@
+"""Tells a file's format from its first bytes. Names are never looked at."""
+
+import re
+
+from nnlpzip.container.records import MAGIC
+from nnlpzip.errors import InputError
+from nnlpzip.filetypes.audio.id3 import id3_size
+from nnlpzip.filetypes.base import Format, StoreExactly
+from nnlpzip.system.streams import Source
+
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+MIN_USER_BLOCK_BYTES = 512  # HDF5 may follow a user block of any power of two from this on, as in MATLAB 7.3 files.
+HEAD_BYTES = 8192 + len(HDF5_SIGNATURE)
+PIPE_HEAD_BYTES = (1 << 24) + len(HDF5_SIGNATURE)  # How far a pipe that is nothing else is searched for HDF5.
+_SIGNATURE_BYTES = 12
+
+_SIGNATURES = {
+    Format.WAV: rb"(RIFF|RIFX|RF64|BW64)....WAVE",
+    Format.NPY: rb"\x93NUMPY",
+    Format.FLAC: rb"fLaC",
+    Format.NETCDF: rb"CDF[\x01\x02\x05]",
+    Format.NPZ: rb"PK\x03\x04",
+    Format.SAFETENSORS: rb'....\0\0\0\0\{\s*["}]',
+    Format.SOUNDFILE: rb"FORM....(AIFF|AIFC|8SVX|16SV)|\.snd\0|dns\..\0|caff\0|riff\x2e\x91|NIST_1A\n| paf\0|fap \0"
+    rb"|Creative Voi|2BIT|PVF1\n|\x64\xa3[\0-\4]\0|\0[\0-\4]\xa3\x64|Extended Ins|\xf0\x7e.\x01",
+}
+_AFTER_ID3 = (Format.WAV, Format.FLAC, Format.SOUNDFILE)
+# These have weak signatures or none, so they are tried last, and `soundfile.split` checks them further.
+_WEAK_AUDIO = rb"MATLAB 5.{120,240}samplerate|.{20}samplerate\0|\x01\x04[ -~]{17}|\0.{4}...\0\x02\0\0"
+_LOSSY_AUDIO = {
+    "Ogg": rb"OggS",
+    "MP3": rb"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
+    "AAC": rb"\xff[\xf0\xf1\xf8\xf9]",
+    "MP4": rb"....ftyp",
+}
+_CONTROL_BYTES = rb"[\0-\x08\x0e-\x19\x1c-\x1f]"
+
+
+class UnknownFormatError(InputError):
+    """The file holds no samples that we know of, which in an archive is nothing to remark on."""
+
+    def __init__(self, reason: str = "not a format that nnlpzip knows") -> None:
+        super().__init__(
+            f"{reason}. For headerless samples give their layout, as in --raw f32 --channels 8; "
+            "to keep other files exactly, archive their folder with -r"
+        )
+
+
+def detect(source: Source) -> Format:
+    """Leaves the source at its start. Sound from a live pipe is known after 12 bytes, without waiting for more."""
+    for n_bytes in (_SIGNATURE_BYTES, HEAD_BYTES):
+        head = source.peek_live(n_bytes, more_than=_SIGNATURE_BYTES - 1)
+        if (file_format := _signed_format(head)) is not None:
+            return file_format
+    if not head:
+        raise StoreExactly("it is empty")
+    if head.startswith(MAGIC):
+        raise InputError("it is an .nlz file already")
+    is_text = not re.search(_CONTROL_BYTES, head)
+    if _holds_hdf5(source, head, is_text):
+        return Format.HDF5
+    if (file_format := _signed_format(first_bytes(source))) in _AFTER_ID3:
+        return file_format
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise StoreExactly("it is UTF-16 text; tables are read from UTF-8 and one-byte encodings")
+    if is_text:
+        return Format.CSV
+    for name, signature in _LOSSY_AUDIO.items():
+        if _starts(head, signature):
+            raise InputError(
+                f"{name} is already compressed, so coding it again would lose quality and save little. "
+                "Compress the original recording, or decode this one first: ffmpeg -i FILE out.wav"
+            )
+    if _starts(head, _WEAK_AUDIO):
+        return Format.SOUNDFILE
+    raise UnknownFormatError
+
+
+def first_bytes(source: Source) -> bytes:
+    """Enough for a signature, from after any ID3 tags."""
+    start = id3_size(source.peek)
+    return source.peek(start + _SIGNATURE_BYTES)[start:]
+
+
+def _signed_format(head: bytes) -> Format | None:
+    return next((file_format for file_format, signature in _SIGNATURES.items() if _starts(head, signature)), None)
+
+
+def _holds_hdf5(source: Source, head: bytes, is_text: bool) -> bool:
+    if source.size is None:
+        if not is_text:  # A table may be live, and must not be held up.
+            head = source.peek_live(PIPE_HEAD_BYTES)
+        return any(head.startswith(HDF5_SIGNATURE, offset) for offset in _hdf5_offsets(len(head)))
+    start = source.position
+    try:
+        for offset in _hdf5_offsets(source.size):
+            source.seek(offset)
+            if source.peek(len(HDF5_SIGNATURE)) == HDF5_SIGNATURE:
+                return True
+        return False
+    finally:
+        source.seek(start)
+
+
+def _hdf5_offsets(n_bytes: int) -> list[int]:
+    n_sizes = (n_bytes // MIN_USER_BLOCK_BYTES).bit_length()
+    return [0, *(MIN_USER_BLOCK_BYTES << doubling for doubling in range(n_sizes))]
+
+
+def _starts(head: bytes, signature: bytes) -> bool:
+    return re.match(signature, head, re.DOTALL) is not None

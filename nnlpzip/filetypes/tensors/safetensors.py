@@ -1,0 +1,49 @@
+"""safetensors: the header is kept byte for byte, and the tensors that follow it become arrays."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+
+from nnlpzip.arrays import ArrayTraits
+from nnlpzip.container.parts import ArraySpec, Part
+from nnlpzip.errors import InputError, import_extra
+from nnlpzip.filetypes.base import Intake
+from nnlpzip.filetypes.integers import IntegerRule, n_values
+from nnlpzip.filetypes.left_alone import LeftAlone
+from nnlpzip.filetypes.plain import MIN_VALUES, array_at
+from nnlpzip.system.streams import Source
+
+# Other types (booleans, and floats of 8 bits or fewer) stay among the exact bytes.
+_TYPES = {f"{kind}{8 * n}": f"<{kind.lower()}{n}" for kind in "FIU" for n in (1, 2, 4, 8) if (kind, n) != ("F", 1)}
+_TYPES["C64"] = "<c8"
+
+
+def split(source: Source, intake: Intake) -> Iterator[Part]:
+    safetensors = import_extra("safetensors", "safetensors", "reading safetensors")
+    bfloat16 = import_extra("ml_dtypes", "safetensors", "reading safetensors").bfloat16
+    try:
+        with safetensors.safe_open(source.as_path(), "numpy") as tensors:  # Checks every shape and offset.
+            names = tensors.offset_keys()
+    except safetensors.SafetensorError as error:
+        raise InputError(f"damaged safetensors file: {error}") from None
+    data_start = 8 + int.from_bytes(source.peek(8), "little")
+    header = json.loads(source.peek(data_start)[8:])  # The library does not give the offsets.
+    types = {**_TYPES, "BF16": bfloat16, "BOOL": bool}
+    specs = []
+    for name in names:
+        dtype = np.dtype(types.get(header[name]["dtype"], np.float16))  # The rest are narrow floats.
+        specs.append(ArraySpec(dtype, tuple(header[name]["shape"]), name))
+    left_alone = LeftAlone()
+    rule = IntegerRule(specs, intake.target_for, left_alone)
+    for spec in specs:
+        tensor = header[spec.name]
+        if n_values(spec) < MIN_VALUES or spec.dtype == bool:
+            continue
+        if tensor["dtype"] not in types:
+            left_alone.add(spec.name, f"of type {tensor['dtype']}")
+            continue
+        yield from source.chunks(data_start + tensor["data_offsets"][0] - source.position)
+        yield array_at(source, spec, ArrayTraits(exact=rule.spares(spec)))
+    intake.notes += left_alone.notes()
+    yield from source.chunks()

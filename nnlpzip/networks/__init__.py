@@ -1,1 +1,0 @@
-"""Network inference and the shipped weights."""

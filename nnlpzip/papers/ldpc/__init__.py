@@ -1,0 +1,1 @@
+"""NN-LP-LDPC as published."""

@@ -1,0 +1,1 @@
+"""Arrays to frames and back: the survey, tiling, budgets, lazy reads and the writer."""

@@ -1,0 +1,262 @@
+"""Turns the parts of a file into jobs, each of which codes one piece."""
+
+import fnmatch
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nnlpzip.arrays import STRETCH_SAMPLES, Kind
+from nnlpzip.codec.bitstream.domain import is_numeric
+from nnlpzip.codec.encoder.frame import EncodedFrame, Findings, Frame, Quality
+from nnlpzip.codec.encoder.kinds import classify
+from nnlpzip.container.accuracy import Terms
+from nnlpzip.container.bodies import pack_bytes, pack_frame_head
+from nnlpzip.container.dtypes import coded_dtype, opaque
+from nnlpzip.container.parts import ArraySource, ArraySpec, Part, Region, cut, region_shape
+from nnlpzip.container.tiling import Place, check_spec, storage_axes
+from nnlpzip.container.writer import CodedFrame, Piece
+from nnlpzip.errors import InputError
+from nnlpzip.limits import MAX_SLAB_BYTES
+from nnlpzip.pipeline import coders
+from nnlpzip.pipeline.budget import Ledger
+from nnlpzip.pipeline.tiling import choose_tile
+from nnlpzip.settings import Settings, Target
+from nnlpzip.system.forks import delaying_forks
+from nnlpzip.system.parallel import ONE_THREAD, Job, Workers
+
+if TYPE_CHECKING:
+    from nnlpzip.pipeline.survey import RunningSurvey
+
+Work = Job[Piece] | Piece
+SAMPLE_VALUES = 1 << 20  # What `classify` sees of an array that is too large to hold.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to code the arrays of a file."""
+
+    settings: Settings
+    overrides: tuple[tuple[str, Target], ...] = ()  # Patterns for array names; the last that matches wins.
+    slab_bytes: int = MAX_SLAB_BYTES
+    workers: Workers = ONE_THREAD
+    path: str = ""  # Of the member, in an archive.
+    matched: set[str] = field(default_factory=set)  # The patterns that have found an array so far.
+
+    @property
+    def has_budget(self) -> bool:
+        """The published codec has a fixed rate, so its `bits` is no budget."""
+        targets = (self.settings.target, *(target for _, target in self.overrides))
+        return not self.settings.code and any(target.metric == "bits" for target in targets)
+
+    def target_for(self, name: str) -> Target:
+        """A variable answers to its own name, to that with its groups, and to those after its member's path."""
+        names = {name, name.lstrip("/"), name.rpartition("/")[2], self.path, f"{self.path}/{name.lstrip('/')}"}
+        target = self.settings.target
+        for pattern, override in self.overrides:
+            if any(matches(one, pattern) for one in names):
+                self.matched.add(pattern)
+                target = override
+        return target
+
+    def settings_for(self, array: ArraySource) -> Settings:
+        target = self.target_for(array.spec.name) if self.overrides else self.settings.target
+        if array.unit * array.slack != 1 and target.metric in ("rmse", "max_error"):
+            target = replace(target, value=target.value / (array.unit * array.slack))
+        elif array.slack != 1 and target.metric in ("snr", "psnr"):
+            target = replace(target, value=target.value + 20 * math.log10(array.slack))
+        if target is self.settings.target:
+            return self.settings
+        return replace(self.settings, target=target, code=self.settings.code if target.metric == "bits" else None)
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A name such as `flow[m3/s]` matches itself, though it reads as a pattern."""
+    return name == pattern or fnmatch.fnmatchcase(name, pattern)
+
+
+def part_jobs(parts: Iterable[Part], recipe: Recipe, ledger: Ledger | None = None) -> Iterator[Work]:
+    for part in parts:
+        if isinstance(part, ArraySource):
+            yield from array_jobs(part, recipe, ledger)
+        elif ledger is None:
+            yield Job(partial(pack_bytes, part, recipe.settings.effort), len(part) // 4)
+        else:
+            packed = pack_bytes(part, recipe.settings.effort)
+            ledger.charge(len(packed))
+            yield packed
+
+
+def array_jobs(array: ArraySource, recipe: Recipe, ledger: Ledger | None = None) -> Iterator[Work]:
+    spec = array.spec
+    check_spec(spec)
+    if spec.empty:
+        yield empty_frame(spec, ledger)
+        return
+    kind = array.traits.kind
+    if kind is None:
+        array, sample = _take_sample(array, recipe.slab_bytes)
+        kind = classify(spec.shape, opaque(sample), recipe.settings_for(array).target.metric == "snr")
+        del sample
+    cutter = FrameCutter(array, kind, recipe, ledger)
+    if array.rereadable and not spec.open_ended and not cutter.first.alone:
+        cutter.survey(spec, partial(_read, array))
+    n_slabs = 0
+    for n_slabs, (place, slab) in enumerate(read_slabs(array, cutter.first), 1):  # noqa: B007
+        is_last = array.has_ended() if spec.open_ended else place.last_of_slab().ends_array
+        yield from cutter.jobs(place, slab, is_last=is_last)
+        del slab
+    if not n_slabs:
+        yield empty_frame(spec, ledger)
+
+
+def empty_frame(spec: ArraySpec, ledger: Ledger | None = None) -> CodedFrame:
+    shape = tuple(size or 0 for size in spec.shape)
+    place = Place(replace(spec, shape=shape), shape)
+    if ledger:
+        ledger.charge(len(pack_frame_head(place)), empty_array=True)
+    return CodedFrame(place, b"", Quality())
+
+
+class FrameCutter:
+    """Cuts the slabs of one array into frames, and tells each what it must know of the others."""
+
+    def __init__(self, array: ArraySource, kind: Kind, recipe: Recipe, ledger: Ledger | None) -> None:
+        whole_rows = recipe.settings.bottleneck is not None
+        self.first = Place(array.spec, choose_tile(array.spec, kind, recipe.slab_bytes, whole_rows))
+        self._array, self._kind, self._ledger = array, kind, ledger
+        self._workers = recipe.workers
+        self._settings = recipe.settings_for(array)
+        self._terms = Terms(recipe.target_for(array.spec.name), kind, array.traits.excerpt)
+        self._findings_in: Callable[[Region], Findings] | None = None
+        self._running: RunningSurvey | None = None
+        blank = np.zeros((), coded_dtype(array.spec.dtype))
+        self._may_be_lossy = (
+            is_numeric(blank.dtype) and not Frame(blank, kind, self._settings, array.traits).must_be_exact
+        )
+        if not self.first.alone:
+            pack_frame_head(self.first)  # Refuses a type or a name before any work is done.
+
+    def survey(self, spec: ArraySpec, read: Callable[[Region], np.ndarray]) -> None:
+        """Judge the whole array before its first frame. `spec` has its true length."""
+        if self._may_be_lossy:
+            from nnlpzip.pipeline.survey import Layout, survey_whole
+
+            layout = Layout(spec, self._kind, self._array.traits)
+            findings = survey_whole(layout, read, self._workers, columns=not self._settings.target.named)
+            self._findings_in = partial(layout.findings_in, findings=findings)
+
+    def jobs(self, place: Place, slab: np.ndarray, *, is_last: bool) -> Iterator[Work]:
+        tiles = [(place, opaque(slab))] if place.alone else list(_tiles(place, slab))
+        if is_last and not place.number and not self._findings_in:
+            if len(tiles) > 1:
+                self.survey(replace(place.spec, shape=slab.shape), partial(cut, slab))
+        elif self._may_be_lossy and (self._running or not self._findings_in):
+            self._survey_so_far(place, slab)
+        is_short = place.spec.open_ended and len(slab) < self.first.tile[0]
+        for tile, values in tiles:
+            start = tile.region[0].start if tile.region else 0
+            findings = self._findings_in(tile.region) if self._findings_in else None
+            frame = Frame(values, self._kind, self._settings, self._array.traits, start, findings)
+            if self._ledger:
+                code = self._ledger.coder(frame, tile, may_be_last=is_last or is_short)
+            else:
+                code = partial(coders.encode_frame, frame)
+            yield Job(partial(self._run, tile, code), values.size)
+
+    def _survey_so_far(self, place: Place, slab: np.ndarray) -> None:
+        from nnlpzip.pipeline.survey import Layout, RunningSurvey
+
+        layout = Layout(place.spec, self._kind, self._array.traits)
+        if self._running is None:
+            target = self._settings.target
+            self._running = RunningSurvey(layout, columns=not target.named, exact_lead=target.metric != "bits")
+            self._terms = replace(self._terms, piecemeal=True)
+        self._findings_in = partial(layout.findings_in, findings=self._running.add(place.slab, slab))
+
+    def _run(self, place: Place, code: Callable[[], EncodedFrame]) -> Piece:
+        with delaying_forks():
+            encoded = code()
+        quality, slack = encoded.quality, self._array.slack
+        if slack * self._array.unit != 1:
+            quality = replace(
+                quality, rmse=quality.rmse * slack, max_error=quality.max_error * slack * self._array.unit
+            )
+        return CodedFrame(place, encoded.payload, quality, self._terms)
+
+
+def read_slabs(array: ArraySource, first: Place) -> Iterator[tuple[Place, np.ndarray]]:
+    """Each slab, with the place of its first tile."""
+    spec, place = array.spec, first
+    while True:
+        region = place.slab
+        slab = _read(array, region)
+        if spec.open_ended:
+            if not len(slab):
+                return
+            place = Place(spec, (len(slab), *place.tile[1:]), place.number, place.first_row)
+        yield place, slab
+        del slab
+        place = place.last_of_slab()
+        if place.ends_array and not spec.open_ended:
+            return
+        place = place.following(rows_after(place.region[0].stop, first.tile[0]))
+
+
+def rows_after(row: int, full_rows: int) -> int:
+    """How long the slab that starts at `row` should be, to get back in step with the stretches after a short one."""
+    return full_rows - row % min(full_rows, STRETCH_SAMPLES)
+
+
+def _read(array: ArraySource, region: Region) -> np.ndarray:
+    slab = array.read(region)
+    skip = array.spec.open_ended
+    if slab.shape[skip:] != region_shape(region)[skip:]:
+        raise InputError("the data ends before the array does")
+    return slab.astype(array.spec.dtype, casting="equiv", copy=False)
+
+
+def _tiles(place: Place, slab: np.ndarray) -> Iterator[tuple[Place, np.ndarray]]:
+    region, slab = place.slab, opaque(slab)
+    while True:
+        yield place, slab[place.within(region)]
+        if place.ends_slab:
+            return
+        place = place.following()
+
+
+def _take_sample(array: ArraySource, slab_bytes: int) -> tuple[ArraySource, np.ndarray]:
+    """Values to classify the array by, and a source that will still give them."""
+    spec = array.spec
+    if not spec.open_ended and math.prod(size or 1 for size in spec.shape) * spec.dtype.itemsize <= slab_bytes:
+        values = _read(array, tuple(slice(0, size) for size in spec.shape))
+        return replace(array, read=partial(cut, values), rereadable=True), values
+    axis = storage_axes(spec)[0]
+    layer_values = math.prod(size or 1 for size in spec.shape) // (spec.shape[axis] or 1)
+    if layer_values * spec.dtype.itemsize > slab_bytes:  # One layer is too much, so the shape alone must tell.
+        return array, np.zeros([min(size or 1, 2) for size in spec.shape], spec.dtype)
+    n_layers = max(min(SAMPLE_VALUES, slab_bytes // spec.dtype.itemsize) // layer_values, 1)
+    sample = _read(array, tuple(slice(0, n_layers if i == axis else size) for i, size in enumerate(spec.shape)))
+    return (array if array.rereadable else replace(array, read=_Replay(array, sample, axis).read)), sample
+
+
+class _Replay:
+    """Reads an array whose first layers were taken already."""
+
+    def __init__(self, array: ArraySource, taken: np.ndarray, axis: int) -> None:
+        self._array, self._taken, self._axis = array, taken, axis
+
+    def read(self, region: Region) -> np.ndarray:
+        axis, n_taken = self._axis, self._taken.shape[self._axis]
+        if region[axis].start >= n_taken:
+            return self._array.read(region)
+        if region[axis].stop <= n_taken:
+            return self._taken[region]
+        rest = (*region[:axis], slice(n_taken, region[axis].stop), *region[axis + 1 :])
+        joined = np.concatenate(
+            [opaque(self._taken[region]), opaque(self._array.read(rest))], axis, dtype=opaque(self._taken).dtype
+        )
+        return joined.view(self._taken.dtype)

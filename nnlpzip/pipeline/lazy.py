@@ -1,0 +1,205 @@
+"""An array whose slices decode only the frames that they touch."""
+
+import bisect
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from nnlpzip.container.bodies import MASKED_FORMAT
+from nnlpzip.container.catalog import Catalog, ListedArray
+from nnlpzip.container.dtypes import coded_dtype
+from nnlpzip.container.parts import Region, cut
+from nnlpzip.errors import ArgumentError, CorruptError, LimitError
+from nnlpzip.pipeline.keys import Picks, split_key
+from nnlpzip.system.forks import delaying_forks
+from nnlpzip.system.parallel import ONE_THREAD, Job, Workers, run_in_order
+from nnlpzip.system.streams import Source
+
+MAX_NAMES_SHOWN = 500  # All of one file's, but not those of a large archive.
+N_FRAMES_KEPT = 2
+
+
+class TiledArray:
+    """One array, or several that continue one another along the first axis, as joined streams do."""
+
+    def __init__(self, pieces: list[ListedArray]) -> None:
+        self.spec = pieces[0].tiles[0][0].spec
+        self.shape = pieces[0].shape
+        self._tiles = [(place.region, decode) for place, decode in pieces[0].tiles]
+        self._kept: list[tuple[object, np.ndarray]] = []
+        for piece in pieces[1:]:
+            if not (self.shape and piece.shape) or (piece.tiles[0][0].spec.dtype, piece.shape[1:]) != (
+                self.spec.dtype,
+                self.shape[1:],
+            ):
+                raise ArgumentError("the joined streams hold arrays of different types or shapes")
+            n_rows = self.shape[0]
+            for place, decode in piece.tiles:
+                rows, *rest = place.region
+                self._tiles.append(((slice(rows.start + n_rows, rows.stop + n_rows), *rest), decode))
+            self.shape = (n_rows + piece.shape[0], *self.shape[1:])
+
+    def read_all(self, workers: Workers) -> np.ndarray:
+        if len(self._tiles) == 1:
+            values = _decoded(self._tiles[0][1]).view(self.spec.dtype)
+            return np.asfortranarray(values) if self.spec.fortran and values.ndim else values
+        return self._gather([range(size) for size in self.shape], workers)
+
+    def read(self, key: Any, workers: Workers) -> Any:
+        picks, residual = split_key(key, self.shape)
+        return self._gather(picks, workers)[residual]
+
+    def _gather(self, picks: Sequence[Picks], workers: Workers) -> np.ndarray:
+        shape, dtype = tuple(map(len, picks)), self.spec.dtype
+        try:
+            out = np.empty(shape, coded_dtype(dtype), "F" if self.spec.fortran else "C")
+        except (MemoryError, ValueError):
+            n_bytes = math.prod(shape) * dtype.itemsize
+            raise LimitError(f"{n_bytes:,} bytes do not fit in memory; read slices through nnlpzip.open") from None
+        jobs = list(self._jobs(picks, out))
+        for _ in run_in_order(jobs, workers if len(jobs) > 1 else ONE_THREAD):
+            pass
+        return out.view(dtype)
+
+    def _jobs(self, picks: Sequence[Picks], out: np.ndarray) -> Iterator[Job[None]]:
+        for region, decode in self._tiles:
+            target = []
+            for wanted, axis in zip(picks, region, strict=True):
+                first, stop = bisect.bisect_left(wanted, axis.start), bisect.bisect_left(wanted, axis.stop)  # type: ignore[arg-type]
+                if first == stop:
+                    break
+                target.append(slice(first, stop))
+            else:
+                n_values = math.prod(axis.stop - axis.start for axis in region)
+                yield Job(partial(self._copy, decode, region, picks, tuple(target), out), n_values)
+
+    def _copy(
+        self, decode: Callable[[], np.ndarray], region: Region, picks: Sequence[Picks], target: Region, out: np.ndarray
+    ) -> None:
+        whole = values = next((kept for owner, kept in self._kept if owner is decode), None)
+        if whole is None or values is None:
+            whole = values = _decoded(decode)
+        for axis, (wanted, here, outer) in enumerate(zip(picks, target, region, strict=True)):
+            inside = wanted[here]
+            if isinstance(inside, range):
+                values = values[
+                    (slice(None),) * axis + (slice(inside.start - outer.start, inside.stop - outer.start, inside.step),)
+                ]
+            else:
+                values = values.take(inside - outer.start, axis)
+        cut(out, target)[...] = values
+        if values.size < whole.size:  # The next slice often wants more of the same frame.
+            self._kept = [(decode, whole), *(kept for kept in self._kept if kept[0] is not decode)][:N_FRAMES_KEPT]
+
+
+def _decoded(decode: Callable[[], np.ndarray]) -> np.ndarray:
+    with delaying_forks():
+        return decode()
+
+
+def _choices(arrays: list[ListedArray]) -> str:
+    names = list(dict.fromkeys(name for array in arrays for name in array.all_names()))
+    if not names:
+        return "it holds no array"
+    shown = ", ".join(map(repr, names[:MAX_NAMES_SHOWN]))
+    if len(names) > MAX_NAMES_SHOWN:
+        shown += f", and {len(names) - MAX_NAMES_SHOWN:,} more"
+    return f"choose an array with nnlpzip.open(path, name=...): {shown}"
+
+
+class ChosenArray:
+    """The array that a user means, with its mask if it has one."""
+
+    def __init__(self, arrays: list[ListedArray], name: str | None) -> None:
+        self._mask: TiledArray | None = None
+        self._fill_value: Any = None
+        if len(arrays) == 1 and name is None:
+            self.data = TiledArray(arrays)
+            return
+        names = list(dict.fromkeys(array.name for array in arrays))
+        if name is None and arrays and all(array.member.format == MASKED_FORMAT for array in arrays):
+            if names != ["data", "mask", "fill_value"]:
+                raise CorruptError("a masked array lacks one of its parts")
+            self.data, self._mask = TiledArray(arrays[0::3]), TiledArray(arrays[1::3])
+            fill = TiledArray(arrays[2:3])
+            mask_dtype = np.ma.make_mask_descr(self.data.spec.dtype)
+            if (self._mask.shape, self._mask.spec.dtype) != (self.data.shape, mask_dtype) or fill.shape:
+                raise CorruptError("a masked array's parts do not match")
+            self._fill_value = fill.read_all(ONE_THREAD)
+            return
+        if name is None and len(names) == 1:
+            name = names[0]
+        chosen = [array for array in arrays if name is not None and array.is_called(name.lstrip("/"))]
+        if not chosen:
+            raise ArgumentError(_choices(arrays))
+        self.data = TiledArray(chosen)
+
+    def read(self, how: Callable[[TiledArray], Any]) -> Any:
+        values = how(self.data)
+        if self._mask is None:
+            return values
+        try:
+            masked = np.ma.masked_array(values, how(self._mask), fill_value=self._fill_value)
+        except (TypeError, ValueError):
+            raise CorruptError("a masked array's fill value does not suit its type") from None
+        return masked if isinstance(values, np.ndarray) else masked[()]
+
+
+class LazyArray:
+    """What `nnlpzip.open` returns for reading. Index it as a NumPy array; `np.asarray` decodes it all.
+
+    It may be shared between threads, used after a fork, and pickled to other processes that see the same file.
+    """
+
+    def __init__(self, path: Path, name: str | None, workers: Workers) -> None:
+        self._arguments = path.absolute(), name, workers
+        self._workers = workers
+        self._source = Source.open(path)
+        try:
+            self._source.as_path()
+            self._chosen = ChosenArray(Catalog(self._source).arrays, name)
+        except BaseException:
+            self.close()
+            raise
+        self.shape: tuple[int, ...] = self._chosen.data.shape
+        self.dtype: np.dtype = self._chosen.data.spec.dtype
+        self.ndim = len(self.shape)
+        self.size = math.prod(self.shape)
+        self.nbytes = self.size * self.dtype.itemsize
+        self.sample_rate: int | None = self._chosen.data.spec.sample_rate or None
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._chosen.read(lambda array: array.read(key, self._workers))
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("a compressed array cannot be used without decoding a copy")
+        return np.asarray(self._chosen.data.read_all(self._workers), dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of an array with no dimensions")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"<nnlpzip array {self.shape} {self.dtype} in {self._source.name!r}>"
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return LazyArray, self._arguments
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_source"):
+            self.close()
+
+    def close(self) -> None:
+        self._source.close()

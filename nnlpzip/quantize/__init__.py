@@ -1,1 +1,0 @@
-"""Protograph codes and the restricted minimum distortion (RMD) searches over them."""

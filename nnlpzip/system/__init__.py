@@ -1,0 +1,1 @@
+"""Files, pipes, threads and devices. Nothing here knows about compression."""

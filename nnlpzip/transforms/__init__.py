@@ -1,1 +1,0 @@
-"""Plans and the transforms that they name."""
