@@ -12,6 +12,8 @@ from numba.core import cgutils, types
 from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model
 
+# This defines the bits, and is no tuning knob: the format's vectors, trellis lanes, sums and pairs of cosine lines
+# all count in it. A CPU with narrower registers takes several for each vector.
 LANES = 32
 I8, I16, I32, I64 = (ir.IntType(width) for width in (8, 16, 32, 64))
 
@@ -36,21 +38,35 @@ class X86(NamedTuple):
     byte_sums: bool  # VNNI, in the widest of those registers.
 
 
+_ADD_64_BYTES = """
+define void @f(<64 x i8>* %p) {
+    %a = load <64 x i8>, <64 x i8>* %p
+    %b = add <64 x i8> %a, %a
+    store <64 x i8> %b, <64 x i8>* %p
+    ret void
+}"""
+
+
 @functools.cache
 def _x86_of(generator: Any) -> X86:
     """A CPU's name implies features, and one feature can switch others off, so look at what LLVM emits."""
-    probe = "define void @f(<64 x i8>* %p) { %a = load <64 x i8>, <64 x i8>* %p\n %b = add <64 x i8> %a, %a\n"
-    probe += "store <64 x i8> %b, <64 x i8>* %p\n ret void }"
-    registers = set(re.findall(r"vpaddb\s+%([yz])mm", generator._tm.emit_assembly(binding.parse_assembly(probe))))
-    vnni = "+avx512vnni" if "z" in registers else "+avxvnni"
-    return X86(bool(registers), "z" in registers, bool(registers) and vnni in generator.magic_tuple()[2].split(","))
+    assembly = generator._tm.emit_assembly(binding.parse_assembly(_ADD_64_BYTES))
+    registers = set(re.findall(r"vpaddb\s+%([yz])mm", assembly))
+    avx2 = bool(registers)
+    avx512 = "z" in registers
+    vnni = "+avx512vnni" if avx512 else "+avxvnni"
+    features = generator.magic_tuple()[2].split(",")
+    return X86(avx2, avx512, byte_sums=avx2 and vnni in features)
 
 
 class Call:
     """One call that is being lowered: its arguments, and shorthands for the IR that it needs."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
-        self.context, self.builder, self.types, self.args = context, builder, signature.args, args
+        self.context = context
+        self.builder = builder
+        self.types = signature.args
+        self.args = args
         self.result = signature.return_type
 
     def integer(self, position: int) -> Any:
@@ -77,17 +93,16 @@ class Call:
         """Of item `index` of the first argument, a contiguous array taken as flat."""
         array = self.context.make_array(self.types[0])(self.context, self.builder, self.args[0])
         if self.context.enable_boundscheck:
-            end = self.builder.add(index, I64(LANES) if n_items is None else n_items)
-            before, after = (
-                self.builder.icmp_signed("<", index, I64(0)),
-                self.builder.icmp_signed(">", end, array.nitems),
-            )
-            with self.builder.if_then(
-                self.builder.and_(self.builder.or_(before, after), self.builder.icmp_signed(">", end, index)),
-                likely=False,
-            ):
-                self.context.call_conv.return_user_exc(self.builder, IndexError, ("vector is out of bounds",))
+            self._check_bounds(index, I64(LANES) if n_items is None else n_items, array.nitems)
         return self.builder.gep(array.data, [index])
+
+    def _check_bounds(self, index: Any, n_items: Any, size: Any) -> None:
+        builder = self.builder
+        end = builder.add(index, n_items)
+        outside = builder.or_(builder.icmp_signed("<", index, I64(0)), builder.icmp_signed(">", end, size))
+        touches_memory = builder.icmp_signed(">", end, index)
+        with builder.if_then(builder.and_(outside, touches_memory), likely=False):
+            self.context.call_conv.return_user_exc(builder, IndexError, ("vector is out of bounds",))
 
     @property
     def x86(self) -> X86:
@@ -106,18 +121,19 @@ def _register(key: Any, result_type: Callable[..., Any], emit: Callable[[Call], 
     """Type and lower directly; numba's `overload` would compile a function for each use, which takes seconds."""
 
     def generic(_: Any, args: Any, keywords: Any) -> Any:
+        keeps_literals = key.__name__ == "scratch"  # Its size must be known when it is compiled.
         args = [
-            arg if isinstance(arg, types.IntegerLiteral) and key.__name__ == "scratch" else types.unliteral(arg)
-            for arg in args
+            arg if keeps_literals and isinstance(arg, types.IntegerLiteral) else types.unliteral(arg) for arg in args
         ]
         result = result_type(*args)
         return None if result is None else result(*args)
 
-    def lower(*call: Any) -> Any:
-        value = emit(Call(*call))
-        return call[0].get_dummy_value() if value is None else value
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = emit(Call(context, builder, signature, args))
+        return context.get_dummy_value() if value is None else value
 
-    templates.infer_global(key)(type("Template", (templates.AbstractTemplate,), {"key": key, "generic": generic}))
+    template = type("Template", (templates.AbstractTemplate,), {"key": key, "generic": generic})
+    templates.infer_global(key)(template)
     for pattern in patterns:
         lower_builtin(key, *pattern)(lower)
 
@@ -133,6 +149,8 @@ def register_primitives() -> None:
 
 
 def primitive(result_type: Callable[..., Any]) -> Callable[[Callable[[Call], Any]], Any]:
+    """Makes a function that emits IR callable from kernels. `result_type` gives None for arguments that do not fit."""
+
     def decorate(emit: Callable[[Call], Any]) -> Any:
         _PRIMITIVES.append((emit, result_type))
         return emit
@@ -151,6 +169,7 @@ def suffix(vector_type: Any) -> str:
 
 
 def operands(call: Call) -> tuple[bool, Any, Any]:
+    """Whether the last two arguments are floats, and both of them as vectors."""
     dtype = next(arg.dtype for arg in call.types[-2:] if isinstance(arg, VectorType))
     return isinstance(dtype, types.Float), call.vector(-2, dtype), call.vector(-1, dtype)
 
@@ -171,24 +190,38 @@ def comparison(symbol: str) -> Callable[[Call], Any]:
     return emit
 
 
-_BINARY = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
-for _name, _instructions in {
-    "add": ("add", "fadd"),
-    "sub": ("sub", "fsub"),
-    "mul": ("mul", "fmul"),
-    "truediv": ("", "fdiv"),
-    "and_": ("and_", ""),
-    "or_": ("or_", ""),
-    "xor": ("xor", ""),
-    "lshift": ("shl", ""),
-    "rshift": ("ashr", ""),
-}.items():
-    for _key in (_name, f"i{_name.rstrip('_')}"):
-        _register(getattr(operator, _key), common_type, _arithmetic(*_instructions), _BINARY)
-for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
-    _register(
-        getattr(operator, _name),
-        lambda *args: common_type(*args) and VectorType(types.boolean),
-        comparison(_symbol),
-        _BINARY,
-    )
+def _comparison_type(*args: Any) -> VectorType | None:
+    return None if common_type(*args) is None else VectorType(types.boolean)
+
+
+_OPERAND_PATTERNS = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
+_ARITHMETIC = [  # The operator, its form in place, and LLVM's instructions for integers and for floats.
+    (operator.add, operator.iadd, "add", "fadd"),
+    (operator.sub, operator.isub, "sub", "fsub"),
+    (operator.mul, operator.imul, "mul", "fmul"),
+    (operator.truediv, operator.itruediv, "", "fdiv"),
+    (operator.and_, operator.iand, "and_", ""),
+    (operator.or_, operator.ior, "or_", ""),
+    (operator.xor, operator.ixor, "xor", ""),
+    (operator.lshift, operator.ilshift, "shl", ""),
+    (operator.rshift, operator.irshift, "ashr", ""),
+]
+_COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+
+
+def _register_operators() -> None:
+    for plain, in_place, on_integers, on_floats in _ARITHMETIC:
+        for key in (plain, in_place):
+            _register(key, common_type, _arithmetic(on_integers, on_floats), _OPERAND_PATTERNS)
+    for symbol, compare in _COMPARISONS.items():
+        _register(compare, _comparison_type, comparison(symbol), _OPERAND_PATTERNS)
+
+
+_register_operators()

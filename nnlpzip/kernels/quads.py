@@ -4,6 +4,7 @@ LLVM does not find x86's instructions for these by itself. Each has a plain form
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba  # noqa: F401 (before its submodules, or two threads can deadlock importing it)
@@ -11,6 +12,9 @@ from llvmlite import ir
 from numba.core import types
 
 from nnlpzip.kernels.lowering import I8, I16, I32, LANES, Call, common_type, primitive, register_primitives
+
+_NARROW = 8  # The lanes in a register of 256 bits.
+_WIDE = 16  # Those in one of 512.
 
 
 def _in_registers(call: Call, width: int, emit: Callable[..., Any]) -> Any:
@@ -25,51 +29,75 @@ def _in_registers(call: Call, width: int, emit: Callable[..., Any]) -> Any:
     return parts[0]
 
 
+def _register_types(width: int) -> tuple[Any, Any, Any]:
+    """A register of `width` lanes as 32-bit words, as 16-bit halves and as single bytes."""
+    return ir.VectorType(I32, width), ir.VectorType(I16, 2 * width), ir.VectorType(I8, 4 * width)
+
+
+def _products_avx2(call: Call, sums: Any, quads: Any, weights: Any) -> Any:
+    builder = call.builder
+    words, halves, singles = _register_types(_NARROW)
+    factors = builder.bitcast(quads, singles), builder.bitcast(weights, singles)
+    pairs = call.llvm("llvm.x86.avx2.pmadd.ub.sw", halves, *factors)
+    fours = call.llvm("llvm.x86.avx2.pmadd.wd", words, pairs, halves([1] * halves.count))
+    return builder.add(sums, fours)
+
+
+def _products_plain(call: Call, sums: Any, quads: Any, weights: Any) -> Any:
+    builder = call.builder
+    words, halves, _ = _register_types(_NARROW)
+    eight = halves([8] * halves.count)
+    sixteen = words([16] * words.count)
+    quads = builder.bitcast(quads, halves)
+    weights = builder.bitcast(weights, halves)
+    low_bytes = builder.and_(quads, halves([255] * halves.count))
+    low_weights = builder.ashr(builder.shl(weights, eight), eight)
+    lows = builder.mul(low_bytes, low_weights)
+    highs = builder.mul(builder.lshr(quads, eight), builder.ashr(weights, eight))
+    pairs = builder.bitcast(builder.add(lows, highs), words)
+    sums = builder.add(sums, builder.ashr(pairs, sixteen))
+    return builder.add(sums, builder.ashr(builder.shl(pairs, sixteen), sixteen))
+
+
 @primitive(common_type)
 def add_products(call: Call) -> Any:
     """add_products(sums, quads, weights): unsigned bytes times signed ones, which must lie from -64 to 64."""
-    builder, width = call.builder, 16 if call.x86.avx512 and call.x86.byte_sums else 8
-    words, halves, singles = (ir.VectorType(item, width * 32 // item.width) for item in (I32, I16, I8))
+    if call.x86.byte_sums:
+        width = _WIDE if call.x86.avx512 else _NARROW
+        name = f"llvm.x86.avx512.vpdpbusd.{32 * width}"
+        return _in_registers(call, width, partial(call.llvm, name, ir.VectorType(I32, width)))
+    emit = _products_avx2 if call.x86.avx2 else _products_plain
+    return _in_registers(call, _NARROW, partial(emit, call))
 
-    def emit(sums: Any, quads: Any, weights: Any) -> Any:
-        if call.x86.byte_sums:
-            return call.llvm(f"llvm.x86.avx512.vpdpbusd.{32 * width}", words, sums, quads, weights)
-        if call.x86.avx2:
-            factors = builder.bitcast(quads, singles), builder.bitcast(weights, singles)
-            pairs = call.llvm("llvm.x86.avx2.pmadd.ub.sw", halves, *factors)
-            return builder.add(sums, call.llvm("llvm.x86.avx2.pmadd.wd", words, pairs, halves([1] * halves.count)))
-        quads, weights, eight = builder.bitcast(quads, halves), builder.bitcast(weights, halves), halves([8] * 16)
-        lows = builder.mul(builder.and_(quads, halves([255] * 16)), builder.ashr(builder.shl(weights, eight), eight))
-        pairs = builder.add(lows, builder.mul(builder.lshr(quads, eight), builder.ashr(weights, eight)))
-        pairs, sixteen = builder.bitcast(pairs, words), words([16] * width)
-        return builder.add(
-            builder.add(sums, builder.ashr(pairs, sixteen)), builder.ashr(builder.shl(pairs, sixteen), sixteen)
-        )
 
-    return _in_registers(call, width, emit)
+def _pack_x86(call: Call, width: int, a: Any, b: Any, c: Any, d: Any) -> Any:
+    words, halves, singles = _register_types(width)
+    name = "llvm.x86.avx512.{}.512" if width == _WIDE else "llvm.x86.avx2.{}"
+    low = call.llvm(name.format("packssdw"), halves, a, b)
+    high = call.llvm(name.format("packssdw"), halves, c, d)
+    packed = call.llvm(name.format("packuswb"), singles, low, high)
+    # Each 16 bytes now hold four of a, four of b, and so on. Transpose those squares.
+    order = [item & ~15 | (item & 3) << 2 | item >> 2 & 3 for item in range(singles.count)]
+    return call.builder.bitcast(call.shuffle(packed, packed, order), words)
+
+
+def _pack_plain(call: Call, *parts: Any) -> Any:
+    words = ir.VectorType(I32, _NARROW)
+    packed = words(None)
+    for index, part in enumerate(parts):
+        part = call.llvm("llvm.smax.v8i32", words, part, words(None))
+        part = call.llvm("llvm.smin.v8i32", words, part, words([255] * _NARROW))
+        packed = call.builder.or_(packed, call.builder.shl(part, words([8 * index] * _NARROW)))
+    return packed
 
 
 @primitive(common_type)
 def pack_quads(call: Call) -> Any:
     """pack_quads(a, b, c, d): each is clipped to 0 and 255."""
-    builder, width = call.builder, 16 if call.x86.avx512 else 8
-    words, halves, singles = (ir.VectorType(item, width * 32 // item.width) for item in (I32, I16, I8))
-
-    def emit(*parts: Any) -> Any:
-        if call.x86.avx2:
-            name = "llvm.x86.avx512.{}.512" if width == 16 else "llvm.x86.avx2.{}"
-            low, high = (call.llvm(name.format("packssdw"), halves, *pair) for pair in (parts[:2], parts[2:]))
-            packed = call.llvm(name.format("packuswb"), singles, low, high)
-            order = [item & ~15 | (item & 3) << 2 | item >> 2 & 3 for item in range(singles.count)]
-            return builder.bitcast(call.shuffle(packed, packed, order), words)
-        packed = words(None)
-        for index, part in enumerate(parts):
-            part = call.llvm("llvm.smax.v8i32", words, part, words(None))
-            part = call.llvm("llvm.smin.v8i32", words, part, words([255] * width))
-            packed = builder.or_(packed, builder.shl(part, words([8 * index] * width)))
-        return packed
-
-    return _in_registers(call, width, emit)
+    if not call.x86.avx2:
+        return _in_registers(call, _NARROW, partial(_pack_plain, call))
+    width = _WIDE if call.x86.avx512 else _NARROW
+    return _in_registers(call, width, partial(_pack_x86, call, width))
 
 
 register_primitives()

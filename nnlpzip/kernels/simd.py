@@ -31,6 +31,8 @@ from nnlpzip.kernels.lowering import (
 
 Vector: TypeAlias = Any  # For annotations. A kernel sees a `VectorType`.
 LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
+_CACHE_LINE_BITS = 512
+_LOOK_UP_SIZE = 256
 
 
 @primitive(lambda array, index: VectorType(array.dtype))
@@ -50,7 +52,8 @@ def store(call: Call) -> None:
 @primitive(lambda array, index, count: VectorType(array.dtype))
 def load_first(call: Call) -> Any:
     """load_first(array, index, count): as `load`, but lanes from `count` on are zero and touch no memory."""
-    count, vector_type = call.clipped_count(2), call.context.get_value_type(call.result)
+    count = call.clipped_count(2)
+    vector_type = call.context.get_value_type(call.result)
     arguments = call.address(call.integer(1), count), I32(1), call.first_lanes(count), vector_type(None)
     return call.llvm(f"llvm.masked.load.{suffix(vector_type)}.p0", vector_type, *arguments)
 
@@ -58,7 +61,8 @@ def load_first(call: Call) -> Any:
 @primitive(lambda array, index, vector, count: types.none if vector == VectorType(array.dtype) else None)
 def store_first(call: Call) -> None:
     """store_first(array, index, vector, count): store the first `count` lanes."""
-    count, vector = call.clipped_count(3), call.args[2]
+    count = call.clipped_count(3)
+    vector = call.args[2]
     arguments = vector, call.address(call.integer(1), count), I32(1), call.first_lanes(count)
     call.llvm(f"llvm.masked.store.{suffix(vector.type)}.p0", ir.VoidType(), *arguments)
 
@@ -67,9 +71,9 @@ def store_first(call: Call) -> None:
 def prefetch(call: Call) -> None:
     """prefetch(array, index): start to fetch the 32 items from `index` on, which need not exist."""
     data = call.context.make_array(call.types[0])(call.context, call.builder, call.args[0]).data
-    for first in range(0, LANES, 512 // call.types[0].dtype.bitwidth):
+    for first in range(0, LANES, _CACHE_LINE_BITS // call.types[0].dtype.bitwidth):
         address = call.builder.gep(data, [call.builder.add(call.integer(1), I64(first))])
-        call.llvm("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+        call.llvm("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))  # Read, second cache, data.
 
 
 def _word_at(call: Call, index: Any) -> Any:
@@ -88,23 +92,23 @@ def gather_words(call: Call) -> Any:
     """gather_words(array, indices): `word_at` for each."""
     words = ir.VectorType(I32, LANES)(ir.Undefined)
     for lane in map(I32, range(LANES)):
-        words = call.builder.insert_element(
-            words, _word_at(call, call.builder.extract_element(call.args[1], lane)), lane
-        )
+        word = _word_at(call, call.builder.extract_element(call.args[1], lane))
+        words = call.builder.insert_element(words, word, lane)
     return words
 
 
 @primitive(lambda table, indices: indices if indices == VectorType(table.dtype) else None)
 def look_up(call: Call) -> Any:
     """look_up(table, indices): int16 from a table of 256, which is quicker than a gather."""
-    builder, indices = call.builder, call.args[1]
+    builder = call.builder
+    indices = call.args[1]
     if not call.x86.avx512:
         found = indices
         for lane in map(I32, range(LANES)):
             address = call.address(builder.zext(builder.extract_element(indices, lane), I64), I64(1))
             found = builder.insert_element(found, builder.load(address), lane)
         return found
-    parts = [builder.bitcast(call.address(I64(at)), indices.type.as_pointer()) for at in range(0, 256, LANES)]
+    parts = [builder.bitcast(call.address(I64(at)), indices.type.as_pointer()) for at in range(0, _LOOK_UP_SIZE, LANES)]
     found = None
     for first in range(0, len(parts), 2):
         low, high = (builder.load(part, align=1) for part in parts[first : first + 2])
@@ -120,19 +124,28 @@ def splat(call: Call) -> Any:
     return call.vector(0, call.result.dtype)
 
 
+def _conversion(source: Any, target: Any) -> str:
+    """LLVM's instruction from one type of number to another. Booleans have neither a width nor a sign."""
+    from_float = isinstance(source, types.Float)
+    to_float = isinstance(target, types.Float)
+    signed = getattr(source, "signed", False)
+    narrows = getattr(source, "bitwidth", 1) > target.bitwidth
+    if from_float and to_float:
+        return "fptrunc" if narrows else "fpext"
+    if from_float:
+        return "fptosi"
+    if to_float:
+        return "sitofp" if signed else "uitofp"
+    if narrows:
+        return "trunc"
+    return "sext" if signed else "zext"
+
+
 @primitive(lambda vector, dtype: VectorType(dtype.dtype))
 def convert(call: Call) -> Any:
     """convert(vector, dtype): floats are cut towards zero, and must fit."""
-    source, target, builder = call.types[0].dtype, call.result.dtype, call.builder
-    from_float, to_float = isinstance(source, types.Float), isinstance(target, types.Float)
-    unsigned = not getattr(source, "signed", False)
-    if from_float != to_float:
-        instruction = builder.fptosi if from_float else builder.uitofp if unsigned else builder.sitofp
-    elif getattr(source, "bitwidth", 1) > target.bitwidth:
-        instruction = builder.fptrunc if to_float else builder.trunc
-    else:
-        instruction = builder.fpext if to_float else builder.zext if unsigned else builder.sext
-    return instruction(call.args[0], call.context.get_value_type(call.result))
+    emit = getattr(call.builder, _conversion(call.types[0].dtype, call.result.dtype))
+    return emit(call.args[0], call.context.get_value_type(call.result))
 
 
 @primitive(lambda vector, dtype: VectorType(dtype.instance_type))
@@ -166,29 +179,37 @@ def add_saturating(call: Call) -> Any:
     return call.llvm(f"llvm.sadd.sat.{suffix(left.type)}", left.type, left, right)
 
 
+def _on_floats(call: Call, name: str) -> Any:
+    (vector,) = call.args
+    return call.llvm(f"llvm.{name}.{suffix(vector.type)}", vector.type, vector)
+
+
 @primitive(common_type)
 def magnitude(call: Call) -> Any:
     """magnitude(floats)"""
-    return call.llvm(f"llvm.fabs.{suffix(call.args[0].type)}", call.args[0].type, call.args[0])
+    return _on_floats(call, "fabs")
 
 
 @primitive(common_type)
 def root(call: Call) -> Any:
     """root(floats): the square roots."""
-    return call.llvm(f"llvm.sqrt.{suffix(call.args[0].type)}", call.args[0].type, call.args[0])
+    return _on_floats(call, "sqrt")
 
 
 @primitive(common_type)
 def nearest(call: Call) -> Any:
     """nearest(floats): the nearest whole numbers, ties to even."""
-    return call.llvm(f"llvm.rint.{suffix(call.args[0].type)}", call.args[0].type, call.args[0])
+    return _on_floats(call, "rint")
 
 
 def _fold(call: Call, combine: Callable[[Any, Any], Any]) -> Any:
-    vector, width = call.args[0], LANES
+    vector = call.args[0]
+    width = LANES
     while width > 1:
         width //= 2
-        vector = combine(*(call.shuffle(vector, vector, range(start, start + width)) for start in (0, width)))
+        lower = call.shuffle(vector, vector, range(width))
+        upper = call.shuffle(vector, vector, range(width, 2 * width))
+        vector = combine(lower, upper)
     return call.builder.extract_element(vector, I32(0))
 
 
@@ -222,14 +243,17 @@ def unpack(call: Call) -> Any:
 
     The other lanes hold anything. There must be 32 items to read.
     """
-    builder, at, mask = call.builder, call.integer(1), call.args[2]
+    builder = call.builder
+    at = call.integer(1)
+    mask = call.args[2]
     if not call.x86.avx512:
         items = ir.VectorType(I32, LANES)(None)
         for lane in map(I32, range(LANES)):
             items = builder.insert_element(items, builder.load(call.address(at, I64(1))), lane)
             at = builder.add(at, builder.zext(builder.extract_element(mask, lane), I64))
         return items
-    halves, half_type = [], ir.VectorType(I32, 16)
+    halves = []
+    half_type = ir.VectorType(I32, 16)
     for lanes in (range(16), range(16, 32)):
         half = builder.load(builder.bitcast(call.address(at, I64(16)), half_type.as_pointer()), align=1)
         flags = call.shuffle(mask, mask, lanes)
@@ -244,17 +268,21 @@ def pack(call: Call) -> Any:
 
     The item before them may be spoilt.
     """
-    builder, at, (vector, mask) = call.builder, call.integer(1), call.args[2:]
+    builder = call.builder
+    at = call.integer(1)
+    vector, mask = call.args[2:]
     if not call.x86.avx512:
         for lane in map(I32, reversed(range(LANES))):
             builder.store(builder.extract_element(vector, lane), call.address(builder.sub(at, I64(1)), I64(1)))
             at = builder.sub(at, builder.zext(builder.extract_element(mask, lane), I64))
         return at
     for lanes in (range(16, 32), range(16)):  # In registers: some CPUs are very slow to compress into memory.
-        half, flags = call.shuffle(vector, vector, lanes), call.shuffle(mask, mask, lanes)
+        half = call.shuffle(vector, vector, lanes)
+        flags = call.shuffle(mask, mask, lanes)
         half = call.llvm("llvm.x86.avx512.mask.compress.v16i32", half.type, half, half, flags)
         count = builder.zext(call.llvm("llvm.ctpop.i16", I16, builder.bitcast(flags, I16)), I64)
-        at, first = builder.sub(at, count), call.first_lanes(count)
+        at = builder.sub(at, count)
+        first = call.first_lanes(count)
         arguments = half, call.address(at, count), I32(1), call.shuffle(first, first, range(16))
         call.llvm("llvm.masked.store.v16i32.p0", ir.VoidType(), *arguments)
     return at
@@ -290,10 +318,12 @@ def preceding(call: Call) -> Any:
 @primitive(lambda size, dtype: types.Array(dtype.instance_type, 1, "C") if isinstance(size, types.Literal) else None)
 def scratch(call: Call) -> Any:
     """scratch(constant, dtype): an uninitialised array on the stack, valid until the caller returns."""
-    size, item_type = call.types[0].literal_value, call.context.get_data_type(call.result.dtype)
+    size = call.types[0].literal_value
+    item_type = call.context.get_data_type(call.result.dtype)
     data = cgutils.alloca_once(call.builder, item_type, size=size)
-    data.align = 64
-    array, item_size = call.context.make_array(call.result)(call.context, call.builder), call.result.dtype.bitwidth // 8
+    data.align = _CACHE_LINE_BITS // 8
+    array = call.context.make_array(call.result)(call.context, call.builder)
+    item_size = call.result.dtype.bitwidth // 8
     populate_array(array, data=data, shape=[I64(size)], strides=[I64(item_size)], itemsize=item_size, meminfo=None)
     return array._getvalue()
 

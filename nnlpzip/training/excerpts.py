@@ -19,7 +19,7 @@ from nnlpzip.pipeline.tiling import choose_tile
 from nnlpzip.system.streams import Source
 
 EXCERPT_VALUES = 1 << 20
-SLAB_BYTES = 1 << 26
+SLAB_BYTES = 1 << 26  # The most that is read at a time.
 
 
 @dataclass(frozen=True)
@@ -48,23 +48,35 @@ def excerpts_of(file: Path, n_values: int = EXCERPT_VALUES) -> Iterator[Excerpt]
     """The start of each numeric array whose values vary: about `n_values` of them, in whole rows."""
     with Source.open(str(file)) as source:
         for part in registry.split(source)[1]:
-            if isinstance(part, ArraySource) and not part.spec.empty:
-                values = _start_of(part, n_values)
-                if not part.traits.exact and (values.dtype.kind in "iufc" or is_bfloat16(values.dtype)):
-                    moments = ordinary_moments(values, part.traits)
-                    if values.dtype.kind == "c":
-                        values = np.stack([values.real, values.imag], -1)
-                    values = values.astype(np.float32 if values.dtype.itemsize <= 2 else np.float64)
-                    if moments.deviation:
-                        yield Excerpt(values, (moments.low <= values) & (values <= moments.high))
+            if not isinstance(part, ArraySource) or part.spec.empty:
+                continue
+            values = _start_of(part, n_values)
+            is_numeric = values.dtype.kind in "iufc" or is_bfloat16(values.dtype)
+            if part.traits.exact or not is_numeric:
+                continue
+            moments = ordinary_moments(values, part.traits)
+            if moments.deviation:
+                reals = _as_reals(values)
+                yield Excerpt(reals, (moments.low <= reals) & (reals <= moments.high))
+
+
+def _as_reals(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "c":
+        values = np.stack([values.real, values.imag], -1)
+    return values.astype(np.float32 if values.dtype.itemsize <= 2 else np.float64)
 
 
 def _start_of(array: ArraySource, n_values: int) -> np.ndarray:
     """Reads all slabs, since a file's next part begins where this one ends."""
     start = np.zeros(0, array.spec.dtype)
-    for _, slab in read_slabs(array, Place(array.spec, choose_tile(array.spec, Kind.STREAM, SLAB_BYTES))):
+    tile = choose_tile(array.spec, Kind.STREAM, SLAB_BYTES)
+    for _, slab in read_slabs(array, Place(array.spec, tile)):
         if not start.size:
-            while slab.size > n_values and slab[0].size > n_values:
-                slab = slab[0]
-            start = np.atleast_1d(slab)[: n_values * len(slab) // slab.size if slab.ndim else 1].copy()
+            start = _first_rows(np.atleast_1d(slab), n_values).copy()
     return start
+
+
+def _first_rows(slab: np.ndarray, n_values: int) -> np.ndarray:
+    while slab.size > n_values and slab[0].size > n_values:
+        slab = slab[0]
+    return slab[: n_values * len(slab) // slab.size]

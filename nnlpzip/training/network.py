@@ -12,10 +12,36 @@ from nnlpzip.codec.encoder.passes.fitting import NOISE_FLOOR
 from nnlpzip.training.examples import BASE, EXCESS, RESIDUAL, WEIGHT
 from nnlpzip.training.tables import SHAPE_OFFSET, STUDENT_FREEDOM, STUDENT_WIDTH
 
-GROUPS_PER_BATCH, VECTORS_PER_GROUP = 16, 6  # A group shares its pass type, and so its first layer.
-ROUNDED_SHARE = 0.5  # The last steps of a fit see the weights as they will be rounded.
+GROUPS_PER_BATCH = 16  # A group shares its pass type, and so its first layer.
+VECTORS_PER_GROUP = 6
+PASS_TYPES_PER_KIND = 32  # Of each kind of pyramid.
+PASS_TYPE_EXPONENT = 0.8  # Pass types are drawn by this power of their counts, so that rare ones are learnt too.
 MAX_ACTIVATION = model.MAX_BYTE / model.BYTE_UNIT
+
+# A new network starts close to doing nothing.
+FIRST_SIGNED_GAIN = 0.3  # On the weights of the signed inputs.
+FIRST_OUTPUT_GAIN = 0.1  # On those of the last layer.
+FIRST_OUTPUTS = (0, 0.3, 3, 0)  # The mean, scale, shape and centroid shift.
+
+# The optimiser. The parts of the first layer that fewer examples reach decay faster and learn more slowly.
+KIND_DECAY = 0.01
+OWN_DECAY = 0.08
+ADAM_BETAS = (0.9, 0.995)
+WARM_UP_SHARE = 0.1  # Of the steps of a fit.
+ROUNDED_SHARE = 0.5  # The last steps of a fit see the weights as they will be rounded.
+MAX_GRADIENT_NORM = 0.5
+
+# The loss.
+OUTPUT_STEPS = model.UNIT / model.POINT_UNIT  # What an output of 1 is worth to a mean or a centroid shift.
+STUDENT_PEAK = 0.9515  # The Student density at 0, over the normal's.
+STUDENT_POWER = -(STUDENT_FREEDOM + 1) // 2
+SHIFT_PRICE = 2.5  # Bits for each squared step by which a point misses its centroid.
 SHAPE_PRICE = 0.001  # Drives truly normal samples to the first shape, whose tables then suit them exactly.
+# These keep float32 and its gradients finite.
+MAX_SCALE_OCTAVES = 8
+MIN_NORMAL_EXPONENT = -30
+MAX_STUDENT_BASE = 1e6
+MIN_DENSITY = 1e-30
 
 
 class Network(torch.nn.Module):
@@ -26,16 +52,17 @@ class Network(torch.nn.Module):
         widths = model.WIDTHS
         self.layers: Any = torch.nn.ModuleList(torch.nn.Linear(widths[n], widths[n + 1]) for n in range(3))
         self.own = torch.nn.Parameter(torch.zeros(model.N_PASS_TYPES, widths[0] + 1, widths[1]))
-        self.kind = torch.nn.Parameter(torch.zeros(model.N_PASS_TYPES // 32, widths[0] + 1, widths[1]))
+        self.kind = torch.nn.Parameter(torch.zeros(model.N_PASS_TYPES // PASS_TYPES_PER_KIND, widths[0] + 1, widths[1]))
         first, _, last = cast(list[torch.nn.Linear], self.layers)
         with torch.no_grad():
-            first.weight[:, SIGNED_INPUTS] *= 0.3
-            last.weight.mul_(0.1)
-            last.bias[:] = torch.tensor([0, 0.3, 3, 0])
+            first.weight[:, SIGNED_INPUTS] *= FIRST_SIGNED_GAIN
+            last.weight.mul_(FIRST_OUTPUT_GAIN)
+            last.bias[:] = torch.tensor(FIRST_OUTPUTS)
 
     def weights(self, pass_types: torch.Tensor, rounded: bool) -> list[tuple[torch.Tensor, torch.Tensor]]:
         """Each layer's weights, as (input, neuron), and biases. The first has them for each pass type."""
-        first, own = self.layers[0], self.own[pass_types] + self.kind[pass_types // 32]
+        first = self.layers[0]
+        own = self.own[pass_types] + self.kind[pass_types // PASS_TYPES_PER_KIND]
         layers = [(own[:, :-1] + first.weight.T, own[:, -1:] + first.bias)]
         layers += [(layer.weight.T, layer.bias) for layer in self.layers[1:]]
         return [(_as_stored(weights, rounded), biases) for weights, biases in layers]
@@ -45,41 +72,85 @@ class Network(torch.nn.Module):
         first, second, last = self.weights(pass_types, rounded)
         hidden = torch.baddbmm(first[1], inputs, first[0]).clamp(0, MAX_ACTIVATION).flatten(0, 1)
         hidden = torch.addmm(second[1], hidden, second[0]).clamp(0, MAX_ACTIVATION)
-        return torch.addmm(last[1], hidden, last[0]).unflatten(0, inputs.shape[:2]).transpose(1, 2).contiguous()
+        outputs = torch.addmm(last[1], hidden, last[0])
+        return outputs.unflatten(0, inputs.shape[:2]).transpose(1, 2).contiguous()
 
     def rounded(self) -> list[np.ndarray]:
         """As `model.serialise` takes them."""
-        layers, pass_types = [], torch.arange(model.N_PASS_TYPES, device=self.own.device)
+        layers = []
+        pass_types = torch.arange(model.N_PASS_TYPES, device=self.own.device)
         for index, layer in enumerate(self.weights(pass_types, rounded=True)):
             weights, biases = (part.detach().cpu().numpy() * model.WEIGHT_UNIT for part in layer)
             weights = np.rint(weights).reshape(-1, *weights.shape[-2:]).swapaxes(1, 2)
             # The half makes up for the sums being rounded down.
             sums = biases.reshape(len(weights), -1) * model.BYTE_UNIT + 0.5 * (1 << model.SHIFTS[index])
-            sums -= weights.sum(2) * model.INPUT_ZERO * (index == 0)
-            layers.append(np.dstack([weights, np.rint(sums / (1 << model.BIAS_BITS)).clip(-32768, 32767)]))
+            if index == 0:  # Only the inputs have their zero away from 0.
+                sums -= weights.sum(2) * model.INPUT_ZERO
+            int16 = np.iinfo(np.int16)
+            stored_biases = np.rint(sums / (1 << model.BIAS_BITS)).clip(int16.min, int16.max)
+            layers.append(np.dstack([weights, stored_biases]))
         return layers
 
 
 def _as_stored(weights: torch.Tensor, rounded: bool) -> torch.Tensor:
     """Gradients pass straight through the rounding."""
     stored = weights.detach().clamp(-1, 1)
-    stored = (stored * model.WEIGHT_UNIT).round_() / model.WEIGHT_UNIT if rounded else stored
+    if rounded:
+        stored = (stored * model.WEIGHT_UNIT).round_() / model.WEIGHT_UNIT
     return weights + (stored - weights.detach())
 
 
 def cost_in_bits(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Bits plus priced distortion, per sample and up to a constant: a normal and a Student density, with a floor."""
     base, residual, excess, weight = (labels[:, column] for column in (BASE, RESIDUAL, EXCESS, WEIGHT))
-    mean, scale, shape, pull = (outputs[:, index] for index in (model.MEAN, model.SCALE, model.SHAPE, model.PULL))
-    variance = base * base * torch.exp2(2 * scale.clamp(-8, 8))
-    square = (residual - mean * (0.25 * base + 0.125)) ** 2
-    narrow, wide = variance + NOISE_FLOOR, variance * STUDENT_WIDTH**2 + NOISE_FLOOR
+    mean, scale, shape, shift = (outputs[:, index] for index in (model.MEAN, model.SCALE, model.SHAPE, model.PULL))
+    variance = base * base * torch.exp2(2 * scale.clamp(-MAX_SCALE_OCTAVES, MAX_SCALE_OCTAVES))
+    mean_unit = OUTPUT_STEPS * base + OUTPUT_STEPS / 2  # As the codec applies it: by base + 1/2.
+    square = (residual - mean * mean_unit) ** 2
+    bits = -torch.log2(_density(square, variance, shape) + MIN_DENSITY)
+    shift_miss = torch.where(excess.isnan(), 0, excess.nan_to_num() - OUTPUT_STEPS * shift)
+    costs = bits + shift_miss**2 * SHIFT_PRICE + SHAPE_PRICE * (shape + 1).relu()
+    return (costs * weight).sum() / weight.sum().clamp(min=1)
+
+
+def _density(square: torch.Tensor, variance: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
+    """Up to a constant factor, at a residual with that square."""
+    narrow = variance + NOISE_FLOOR
+    wide = variance * STUDENT_WIDTH**2 + NOISE_FLOOR
     heavy = torch.sigmoid(shape - SHAPE_OFFSET)
-    normal = torch.exp((-0.5 * square / narrow).clamp(min=-30)) * narrow.rsqrt()
-    student = 0.9515 * (1 + square / (STUDENT_FREEDOM * wide)).clamp(max=1e6) ** -3 * wide.rsqrt()
-    bits = -torch.log2(normal + heavy * (student - normal) + 1e-30)
-    pull_bits = torch.where(excess.isnan(), 0, excess.nan_to_num() - 0.25 * pull) ** 2 * 2.5
-    return ((bits + pull_bits + SHAPE_PRICE * (shape + 1).relu()) * weight).sum() / weight.sum().clamp(min=1)
+    normal = torch.exp((-0.5 * square / narrow).clamp(min=MIN_NORMAL_EXPONENT)) * narrow.rsqrt()
+    student_base = (1 + square / (STUDENT_FREEDOM * wide)).clamp(max=MAX_STUDENT_BASE)
+    student = STUDENT_PEAK * student_base**STUDENT_POWER * wide.rsqrt()
+    return normal + heavy * (student - normal)
+
+
+class _Batches:
+    """Draws groups of examples, each of one pass type. Every other group is negated, which is as likely as the data."""
+
+    def __init__(self, examples: tuple[np.ndarray, np.ndarray, np.ndarray], device: torch.device) -> None:
+        inputs, labels, pass_types = examples
+        self._device = device
+        self._inputs = torch.from_numpy(inputs).to(device)
+        self._labels = torch.from_numpy(labels).to(device)
+        self._by_pass_type = np.argsort(pass_types, kind="stable")
+        self._counts = np.bincount(pass_types, minlength=model.N_PASS_TYPES)
+        self._starts = self._counts.cumsum() - self._counts
+        weights = self._counts**PASS_TYPE_EXPONENT
+        self._chances = weights / weights.sum()
+        self._input_gains = torch.ones(GROUPS_PER_BATCH, 1, model.N_INPUTS, device=device) / model.BYTE_UNIT
+        self._input_gains[::2, :, SIGNED_INPUTS] *= -1
+
+    def draw(self, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Inputs (group, sample, input), labels (group, label, sample) and each group's pass type."""
+        pass_types = rng.choice(model.N_PASS_TYPES, GROUPS_PER_BATCH, p=self._chances)
+        within = rng.integers(self._counts[pass_types, None], size=(GROUPS_PER_BATCH, VECTORS_PER_GROUP))
+        vectors = self._by_pass_type[self._starts[pass_types, None] + within]
+        picked = torch.from_numpy(vectors.ravel()).to(self._device)
+        inputs = self._inputs[picked].reshape(GROUPS_PER_BATCH, -1, model.N_INPUTS) * self._input_gains
+        labels = self._labels[picked].reshape(GROUPS_PER_BATCH, -1, self._labels.shape[-1])
+        labels = labels.transpose(1, 2).contiguous()
+        labels[::2, RESIDUAL] *= -1
+        return inputs, labels, torch.from_numpy(pass_types).to(self._device)
 
 
 def fit(
@@ -90,32 +161,24 @@ def fit(
     rng: np.random.Generator,
     advance: Callable[[], object],
 ) -> None:
-    device = network.own.device
-    inputs, labels = (torch.from_numpy(array).to(device) for array in examples[:2])
-    order, counts = np.argsort(examples[2], kind="stable"), np.bincount(examples[2], minlength=model.N_PASS_TYPES)
-    chances = counts**0.8 / (counts**0.8).sum()
+    batches = _Batches(examples, network.own.device)
     groups = [
         {"params": network.layers.parameters(), "weight_decay": 0.0},
-        {"params": [network.kind], "weight_decay": 0.01},
-        {"params": [network.own], "weight_decay": 0.08},
+        {"params": [network.kind], "weight_decay": KIND_DECAY},
+        {"params": [network.own], "weight_decay": OWN_DECAY},
     ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.995), fused=True)
+    optimiser = torch.optim.AdamW(groups, betas=ADAM_BETAS, fused=True)
     rates = [learning_rate, learning_rate / 2, learning_rate / 4]
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, n_steps, pct_start=0.1, cycle_momentum=False)
-    flips = torch.ones(GROUPS_PER_BATCH, 1, model.N_INPUTS, device=device) / model.BYTE_UNIT
-    flips[::2, :, SIGNED_INPUTS] *= -1  # The negative of any data is as likely as the data.
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, rates, n_steps, pct_start=WARM_UP_SHARE, cycle_momentum=False
+    )
     for step in range(n_steps):
-        pass_types = rng.choice(model.N_PASS_TYPES, GROUPS_PER_BATCH, p=chances)
-        within = rng.integers(counts[pass_types, None], size=(GROUPS_PER_BATCH, VECTORS_PER_GROUP))
-        picked = torch.from_numpy(order[(counts.cumsum() - counts)[pass_types, None] + within].ravel()).to(device)
-        batch = inputs[picked].reshape(GROUPS_PER_BATCH, -1, model.N_INPUTS) * flips
-        answers = labels[picked].reshape(GROUPS_PER_BATCH, -1, labels.shape[-1]).transpose(1, 2).contiguous()
-        answers[::2, RESIDUAL] *= -1
-        outputs = network(batch, torch.from_numpy(pass_types).to(device), step > (1 - ROUNDED_SHARE) * n_steps)
-        loss = cost_in_bits(outputs, answers)
+        inputs, labels, pass_types = batches.draw(rng)
+        rounded = step > (1 - ROUNDED_SHARE) * n_steps
+        loss = cost_in_bits(network(inputs, pass_types, rounded), labels)
         optimiser.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.layers.parameters(), 0.5)
+        torch.nn.utils.clip_grad_norm_(network.layers.parameters(), MAX_GRADIENT_NORM)
         optimiser.step()
         for layer in network.layers:
             layer.weight.data.clamp_(-1, 1)

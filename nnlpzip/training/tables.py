@@ -5,46 +5,78 @@ from scipy.special import erfc, stdtr
 
 from nnlpzip.codec.bitstream.network import model
 
-PRIOR_WEIGHT = 400
-TRUSTED_SCALE, TRUSTED_SHAPE = 33, 2
-OVER_RELAXATION = 1.7  # Points and centroids move towards each other, so plain steps are too short.
-STUDENT_FREEDOM, STUDENT_WIDTH = 5, 1.5**0.5
+PRIOR_WEIGHT = 400  # The prior counts as this many samples in each table.
+SHIFT_PRIOR_WEIGHT = PRIOR_WEIGHT / 4  # So many samples vote for leaving a centroid shift as it is.
+# From this scale on and up to this shape, samples follow the density that the network was fitted to.
+# Counts would only add noise.
+TRUSTED_SCALE = 33
+TRUSTED_SHAPE = 2
+
+# The prior is a mixture of a normal and a Student density.
+STUDENT_FREEDOM = 5
+STUDENT_WIDTH = 1.5**0.5  # Relative to the normal's.
 SHAPE_OFFSET = 4.0  # The heavy-tailed share of shape s is sigmoid(s - SHAPE_OFFSET).
+HEAVY_SHARE_WITHOUT_NETWORK = 0.3
+DEAD_ZONE = 0.2  # In steps. Off the lattice, the quantizer prefers the smaller of two points by about this much.
+
+FIRST_SHIFT = 0.3  # In steps: where the points of magnitude 1 start. Inwards on a lattice, and otherwise outwards.
+UNSHIFTED_SCALE = 29  # On a lattice, that first shift fades to nothing at this scale,
+FADING_SCALES = 8  # over this many.
+OVER_RELAXATION = 1.7  # Points and centroids move towards each other, so plain steps are too short.
+MAX_CENTROID_SHIFT = 0.6  # In steps. Keeps the points in order.
+
+
+def _lower_edges(scales: np.ndarray) -> np.ndarray:
+    """(scale, shape, row, symbol): the least magnitude that each symbol takes, in steps."""
+    symbol = np.arange(model.ALPHABET)
+    even = 2 * symbol - 1.0  # Halfway between the points of q_v = 0, and of plain rounding.
+    odd = 2 * symbol - 2.0
+    on_lattice = np.stack([even, odd, even])
+    odd_or_zero = odd + DEAD_ZONE + 3 * DEAD_ZONE * (symbol == 1)  # Zero takes most of the way to 1.
+    off_lattice = np.stack([even + DEAD_ZONE, odd_or_zero, even])
+    edges = np.where(scales >= model.LATTICE_SCALES[:, None, None], on_lattice, off_lattice)
+    with_low_bits = 4 * symbol - 0.5
+    return np.where(scales < model.N_PLAIN_SCALES, edges, with_low_bits).clip(0)
 
 
 def _prior() -> np.ndarray:
-    index = np.arange(model.ALPHABET)
-    scale_bins = np.arange(model.N_SCALES)[:, None, None, None]
-    scale = 2.0 ** ((scale_bins + 0.5) / model.SCALES_PER_OCTAVE + model.LOWEST_OCTAVE)
+    """(row, symbol) probabilities, for the middle of each context's range of scales and shapes."""
+    scales = np.arange(model.N_SCALES)[:, None, None, None]
+    deviations = 2.0 ** ((scales + 0.5) / model.SCALES_PER_OCTAVE + model.LOWEST_OCTAVE)
     heavy = 1 / (1 + np.exp(SHAPE_OFFSET - 0.5 - np.arange(model.N_SHAPES)))[:, None, None]
-    heavy[-1] = 0.3
-    lower_edges = np.stack([2 * index - 0.8, 2 * index - 1.8 + 0.6 * (index == 1), 2 * index - 1.0])
-    lattice = scale_bins >= model.LATTICE_SCALES[:, None, None]
-    lower_edges = np.where(lattice, np.stack([2 * index - 1.0, 2 * index - 2.0, 2 * index - 1.0]), lower_edges)
-    lower_edges = np.where(scale_bins < model.N_PLAIN_SCALES, lower_edges, 4 * index - 0.5).clip(0) / scale
-    tails = (1 - heavy) * erfc(lower_edges / 2**0.5) + heavy * 2 * stdtr(STUDENT_FREEDOM, -lower_edges / STUDENT_WIDTH)
-    return (tails - np.append(tails[..., 1:], 0 * tails[..., :1], axis=-1)).reshape(model.N_ROWS, model.ALPHABET)
+    heavy[-1] = HEAVY_SHARE_WITHOUT_NETWORK
+    edges = _lower_edges(scales) / deviations
+    normal_tails = erfc(edges / 2**0.5)
+    student_tails = 2 * stdtr(STUDENT_FREEDOM, -edges / STUDENT_WIDTH)
+    tails = (1 - heavy) * normal_tails + heavy * student_tails
+    return -np.diff(tails, append=0).reshape(model.N_ROWS, model.ALPHABET)
 
 
 def fit_tables(counts: np.ndarray | float) -> np.ndarray:
-    """Frequencies that sum to 2**15 in each row, none of them zero."""
-    scale, shape = np.divmod(np.arange(model.N_ROWS)[:, None] // model.ROWS_PER_CONTEXT, model.N_SHAPES)
-    # Wide, nearly normal samples follow the density that the network was fitted to. Counts would only add noise.
-    weights = counts * ((scale < TRUSTED_SCALE) | (shape > TRUSTED_SHAPE)) + PRIOR_WEIGHT * _prior()
-    frequencies = np.maximum(np.rint(weights / weights.sum(1, keepdims=True) * (1 << 15)), 1).astype(np.int64)
-    frequencies[np.arange(model.N_ROWS), frequencies.argmax(1)] += (1 << 15) - frequencies.sum(1)
+    """Frequencies that sum to PROB_ONE in each row, none of them zero."""
+    rows = np.arange(model.N_ROWS)
+    scale, shape = np.divmod(rows[:, None] // model.ROWS_PER_CONTEXT, model.N_SHAPES)
+    prior_alone = (scale >= TRUSTED_SCALE) & (shape <= TRUSTED_SHAPE)
+    weights = np.where(prior_alone, 0, counts) + PRIOR_WEIGHT * _prior()
+    probabilities = weights / weights.sum(1, keepdims=True)
+    frequencies = np.maximum(np.rint(probabilities * model.PROB_ONE), 1).astype(np.int64)
+    frequencies[rows, frequencies.argmax(1)] += model.PROB_ONE - frequencies.sum(1)
     return frequencies
 
 
 def first_tables() -> model.Tables:
     """On a lattice the inner points start close to zero, where they end up."""
     scale, shape = np.divmod(np.arange(model.N_CONTEXTS), model.N_SHAPES)
-    inner = np.where(scale >= model.LATTICE_SCALES[shape], -0.3 * np.clip((29 - scale) / 8, 0, 1), 0.3)
-    return model.Tables(fit_tables(0.0), np.rint(np.column_stack([inner, 0 * inner]) * model.PULL_UNIT))
+    fade = np.clip((UNSHIFTED_SCALE - scale) / FADING_SCALES, 0, 1)
+    inner = np.where(scale >= model.LATTICE_SCALES[shape], -FIRST_SHIFT * fade, FIRST_SHIFT)
+    shifts = np.column_stack([inner, np.zeros_like(inner)])
+    return model.Tables(fit_tables(0.0), np.rint(shifts * model.PULL_UNIT))
 
 
-def moved_pulls(pulls: np.ndarray, misses: np.ndarray) -> np.ndarray:
+def moved_centroid_shifts(shifts: np.ndarray, misses: np.ndarray) -> np.ndarray:
     """`misses` is (context, magnitude, 2): how often the point was chosen, and how far beyond it its samples lay."""
-    moved = pulls + OVER_RELAXATION * model.PULL_UNIT * misses[..., 1] / (misses[..., 0] + PRIOR_WEIGHT / 4)
-    moved[model.PULLED_SCALES * model.N_SHAPES :] = 0
-    return np.rint(moved).clip(-0.6 * model.PULL_UNIT // 1, 0.6 * model.PULL_UNIT // 1)
+    counts, distances = misses[..., 0], misses[..., 1]
+    moved = shifts + OVER_RELAXATION * model.PULL_UNIT * distances / (counts + SHIFT_PRIOR_WEIGHT)
+    moved[model.N_CENTROID_CONTEXTS :] = 0
+    limit = MAX_CENTROID_SHIFT * model.PULL_UNIT
+    return np.rint(moved).clip(np.floor(-limit), np.floor(limit))

@@ -12,23 +12,33 @@ from nnlpzip.kernels.simd import LANES, Vector
 
 class Code(NamedTuple):
     n_states: int
-    h0: int
-    h1: int
-    block_steps: int  # Longer blocks lose less at their ends; shorter ones keep the search in cache.
+    h0: int  # The parity-check polynomial of q_v, lowest power in the lowest bit.
+    h1: int  # That of q_c.
+    block_steps: int  # The vectors in a block. Every lane starts afresh in each, so this defines the bits.
 
 
-ROUNDING = Code(1, 0, 0, 512)  # No code: q_v is always 0, which leaves the even points.
-CODES = (ROUNDING, Code(8, 0o13, 0o4, 512), Code(32, 0o45, 0o10, 512), Code(512, 0o1033, 0o342, 2048))
+# Longer blocks lose less at their ends; shorter ones keep the encoder's search in cache.
+TRELLIS_BLOCK_VECTORS = 512
+LONG_TRELLIS_BLOCK_VECTORS = 2048  # For the code of 512 states.
+
+ROUNDING = Code(1, 0, 0, TRELLIS_BLOCK_VECTORS)  # No code: q_v is always 0, which leaves the even points.
+CODES = (  # By the index in a layer's header.
+    ROUNDING,
+    Code(8, 0o13, 0o4, TRELLIS_BLOCK_VECTORS),
+    Code(32, 0o45, 0o10, TRELLIS_BLOCK_VECTORS),
+    Code(512, 0o1033, 0o342, LONG_TRELLIS_BLOCK_VECTORS),
+)
 
 
 @inlined
 def next_states(code: Code, states: Vector, q_c: Vector) -> Vector:
-    return (states ^ (code.h0 & 0 - (states & 1)) ^ (code.h1 & 0 - q_c)) >> 1
+    q_v = states & 1  # 0 - bit is a mask of all zeros or all ones.
+    return (states ^ (code.h0 & 0 - q_v) ^ (code.h1 & 0 - q_c)) >> 1
 
 
 @inlined
 def count_lanes(n_vectors: int) -> int:
-    """A short block gets fewer lanes, so that each is still long enough for the code to gain."""
+    """A short block gets fewer lanes, so that each is still long enough for the code to gain. Defines the bits."""
     n_lanes = LANES
     while n_lanes > 1 and 2 * n_lanes > n_vectors:
         n_lanes //= 2

@@ -11,8 +11,6 @@ from nnlpzip.codec.bitstream.entropy.rans import (
     CHECKSUM,
     N_SYMBOLS,
     N_WORDS_READ,
-    PROB_BITS,
-    PROB_ONE,
     STATE_MASK,
     STATE_MIN,
     STATES,
@@ -20,7 +18,7 @@ from nnlpzip.codec.bitstream.entropy.rans import (
     code_raw,
     refill,
 )
-from nnlpzip.codec.bitstream.network.model import ALPHABET, ROWS_PER_CONTEXT
+from nnlpzip.codec.bitstream.network.model import ALPHABET, PLAIN_ROUNDING_ROW, PROB_BITS, PROB_ONE, ROWS_PER_CONTEXT
 from nnlpzip.codec.bitstream.trellis import Code, next_states
 from nnlpzip.kernels.jit import helper, inlined
 from nnlpzip.kernels.simd import (
@@ -46,23 +44,30 @@ from nnlpzip.kernels.simd import (
     word_at,
 )
 
-ESCAPE = ALPHABET - 1
-MAX_INDEX = 1 << 27
-MAX_SHIFT = 15
-RECORDS_PER_INDEX = 4
-LENGTH_BITS = 5
+ESCAPE = ALPHABET - 1  # The symbol that stands for itself and all larger ones.
+ESCAPE_LENGTH_BITS = 5  # They hold the bit length of what lies beyond the escape.
+MAX_INDEX = 1 << 27  # Larger indices are clipped to it.
+MAX_SHIFT = 15  # The octaves of scale past the plain ones. Each sends one more low bit raw.
+CHECKSUM_FACTOR = 3  # Both the sum of a lane's points and the checksum are multiplied by it before each term.
 
-# A sample's `table` is an int16. From the top, it holds its context, the LATTICE flag (see networks/model.py), and the
-# number of low bits that are sent raw. That is never 1, which so marks a cell that is not valid.
-CONTEXT_SHIFT, LATTICE, LOW_BITS_MASK, EMPTY = 6, 0x20, 0x1F, 1
+RECORDS_PER_INDEX = 4  # Encoder only: the most symbols that one index takes, with an escape.
+
+# A sample's `table` is an int16, which no file sees. From the top, it holds:
+CONTEXT_SHIFT = 6  # its context,
+LATTICE = 0x20  # whether that is on a lattice (see network/model.py),
+LOW_BITS_MASK = 0x1F  # and the number of low bits that are sent raw.
+EMPTY = 1  # That number is never 1, which so marks a cell that is not valid.
+
 # `bounds` is flat and has one spare item in front: the upper bound of each symbol, less one, row after row.
 
 
 @inlined
 def _unpacked(table: Vector, parity: Vector, code: Code) -> tuple[Vector, Vector]:
     """Where the sample's row starts in `bounds`, as an unsigned number, and how many low bits it has."""
-    row = (table >> CONTEXT_SHIFT) * ROWS_PER_CONTEXT + (parity if code.n_states > 1 else splat(2, int16))
-    return row * ALPHABET, where(table & LOW_BITS_MASK > EMPTY, table & LOW_BITS_MASK, 0)
+    within_context = parity if code.n_states > 1 else splat(PLAIN_ROUNDING_ROW, int16)
+    row = (table >> CONTEXT_SHIFT) * ROWS_PER_CONTEXT + within_context
+    n_low = table & LOW_BITS_MASK
+    return row * ALPHABET, where(n_low > EMPTY, n_low, 0)
 
 
 @helper
@@ -70,17 +75,20 @@ def _code_excesses(coder: Coder, symbols: np.ndarray, n_lanes: int) -> None:
     """How far beyond the escape each escaped symbol of a step lies. A decoder's symbols get that added."""
     for lane in range(n_lanes):
         if symbols[lane] >= ESCAPE:
-            excess, length = int64(symbols[lane]) - ESCAPE, 0
+            excess = int64(symbols[lane]) - ESCAPE
+            length = 0
             while (excess + 1) >> length > 1:
                 length += 1
-            length = code_raw(coder, length, LENGTH_BITS)
-            symbols[lane] = min(ESCAPE + (1 << length | code_raw(coder, excess + 1, length)) - 1, MAX_INDEX)
+            length = code_raw(coder, length, ESCAPE_LENGTH_BITS)
+            below_top = code_raw(coder, excess + 1, length)
+            symbols[lane] = min(ESCAPE + (1 << length | below_top) - 1, MAX_INDEX)
 
 
 @inlined
 def _add_to_checksum(coder: Coder, sums: Vector, n_lanes: int) -> None:
     lanes = load(LANE_NUMBERS, 0)
-    coder.state[CHECKSUM] = 3 * coder.state[CHECKSUM] + total(where(lanes < n_lanes, sums * (2 * lanes + 1), 0))
+    weighted = where(lanes < n_lanes, sums * (2 * lanes + 1), 0)
+    coder.state[CHECKSUM] = CHECKSUM_FACTOR * coder.state[CHECKSUM] + total(weighted)
 
 
 @helper
@@ -97,9 +105,11 @@ def write_points(
 ) -> None:
     """Record one block, in which sample i belongs to trellis lane i mod `n_lanes`."""
     state, words = coder
-    symbols, sums = scratch(LANES, int32), splat(0, int32)
+    symbols = scratch(LANES, int32)
+    sums = splat(0, int32)
     for sample in range(start, end, n_lanes):
-        point, table = load_up_to(points, sample, n_lanes), load_up_to(tables, sample, n_lanes)
+        point = load_up_to(points, sample, n_lanes)
+        table = load_up_to(tables, sample, n_lanes)
         parity = load_up_to(parities, sample, n_lanes) & 1
         row, n_low = _unpacked(table, parity, code)
         # 0, 1, -1, 2, ... become 0, 1, 2, 3, ... Wide tables are lattices, where an odd point is never zero.
@@ -109,11 +119,15 @@ def write_points(
         coded = convert(minimum(symbol, ESCAPE), int16)
         n_raw = convert(maximum(n_low, minimum(coded, 1)), int32)
         pair = gather_words(bounds, row + coded)
-        first, at = (pair + 1) & (PROB_ONE - 1), state[N_SYMBOLS]
-        store(words, at, reinterpret(first | (pair & -65536) - (first - 1 << 16), uint32))
-        store(words, at + (words.size >> 1), reinterpret(folded & ((1 << n_raw) - 1) | n_raw << 16, uint32))
+        first = (pair + 1) & (PROB_ONE - 1)
+        at = state[N_SYMBOLS]
+        # As `rans.record` lays them out. The high half of `pair` is the interval's last value.
+        interval = first | (pair & -0x10000) - (first - 1 << 16)
+        raw = folded & ((1 << n_raw) - 1)
+        store(words, at, reinterpret(interval, uint32))
+        store(words, at + (words.size >> 1), reinterpret(raw | n_raw << 16, uint32))
         state[N_SYMBOLS] = at + n_lanes
-        sums = 3 * sums + point
+        sums = CHECKSUM_FACTOR * sums + point
         if count_true(coded == ESCAPE):
             store(symbols, 0, symbol)
             _code_excesses(coder, symbols, n_lanes)
@@ -131,25 +145,32 @@ def _read_in_turn(
 ) -> None:
     """`raws` comes with each sample's count of low bits."""
     state, words = coder
-    turn, n_read, mask = state[N_SYMBOLS], state[N_WORDS_READ], state[STATE_MASK]
+    turn = state[N_SYMBOLS]
+    n_read = state[N_WORDS_READ]
+    mask = state[STATE_MASK]
     for lane in range(uint64(count)):
         slot = uint64(STATES + ((turn + int64(lane)) & mask))
         remainder = state[slot] & (PROB_ONE - 1)
         symbol = _symbol_at(bounds, rows[lane], remainder)
         at = uint64(rows[lane] + symbol)
         first = (int64(bounds[at]) + 1) & (PROB_ONE - 1)
-        value = (int64(bounds[at + uint64(1)]) + 1 - first) * (state[slot] >> PROB_BITS) + remainder - first
+        frequency = int64(bounds[at + uint64(1)]) + 1 - first
+        value = frequency * (state[slot] >> PROB_BITS) + remainder - first
         n_raw = raws[lane] + opaque((raws[lane] == 0) & (symbol != 0))
-        symbols[lane], raws[lane] = symbol, value & ((1 << n_raw) - 1)
+        symbols[lane] = symbol
+        raws[lane] = value & ((1 << n_raw) - 1)
         state[slot], n_read = refill(words, value >> n_raw, n_read)
-    state[N_SYMBOLS], state[N_WORDS_READ] = turn + count, n_read
+    state[N_SYMBOLS] = turn + count
+    state[N_WORDS_READ] = n_read
 
 
 @inlined
 def _read_at_once(coder: Coder, bounds: np.ndarray, row: Vector, n_low: Vector, states: Vector) -> tuple[Vector, ...]:
     """`_read_in_turn` when every lane has a state of its own. Return the symbols, the raw bits and the states."""
     state, words = coder
-    rows, remainders, found = scratch(LANES, int32), scratch(LANES, int16), scratch(LANES, int32)
+    rows = scratch(LANES, int32)
+    remainders = scratch(LANES, int16)
+    found = scratch(LANES, int32)
     pairs = scratch(LANES, int32)
     remainder = convert(states, int32) & (PROB_ONE - 1)
     store(rows, 0, row)
@@ -159,13 +180,19 @@ def _read_at_once(coder: Coder, bounds: np.ndarray, row: Vector, n_low: Vector, 
             lane = uint64(first_lane + offset)
             found[lane] = _symbol_at(bounds, rows[lane], remainders[lane])
             pairs[lane] = word_at(bounds, rows[lane] + found[lane])
-    symbol, pair = load(found, 0), load(pairs, 0)
-    first, n_raw = (pair + 1) & (PROB_ONE - 1), maximum(n_low, minimum(symbol, 1))
-    states = convert((pair >> 16) + 1 - first, int64) * (states >> PROB_BITS) + convert(remainder - first, int64)
-    raw, states = convert(states, int32) & ((1 << n_raw) - 1), states >> convert(n_raw, int64)
-    low, n_read = states < STATE_MIN, min(state[N_WORDS_READ], words.size - LANES)
+    symbol = load(found, 0)
+    pair = load(pairs, 0)
+    first = (pair + 1) & (PROB_ONE - 1)
+    n_raw = maximum(n_low, minimum(symbol, 1))
+    frequency = (pair >> 16) + 1 - first
+    states = convert(frequency, int64) * (states >> PROB_BITS) + convert(remainder - first, int64)
+    raw = convert(states, int32) & ((1 << n_raw) - 1)
+    states = states >> convert(n_raw, int64)
+    low = states < STATE_MIN
+    n_read = min(state[N_WORDS_READ], words.size - LANES)
     fresh = convert(unpack(words, n_read, low), int64)
-    state[N_SYMBOLS], state[N_WORDS_READ] = state[N_SYMBOLS] + LANES, state[N_WORDS_READ] + count_true(low)
+    state[N_SYMBOLS] = state[N_SYMBOLS] + LANES
+    state[N_WORDS_READ] = state[N_WORDS_READ] + count_true(low)
     return symbol, raw, where(low, states << 32 | fresh, states)
 
 
@@ -189,16 +216,22 @@ def read_points(
     end: int,
 ) -> None:
     """Undo `write_points`."""
-    rows, symbols, raws = scratch(LANES, int32), scratch(LANES, int32), scratch(LANES, int32)
-    trellis_states, sums = splat(0, int32), splat(0, int32)
-    at_once, states = n_lanes == LANES and coder.state[STATE_MASK] == LANES - 1, scratch(LANES, int64)
+    rows = scratch(LANES, int32)
+    symbols = scratch(LANES, int32)
+    raws = scratch(LANES, int32)
+    trellis_states = splat(0, int32)
+    sums = splat(0, int32)
+    at_once = n_lanes == LANES and coder.state[STATE_MASK] == LANES - 1
+    states = scratch(LANES, int64)
     store(symbols, 0, sums)
     if at_once:
         _swap_states(coder, states)
     for sample in range(start, end, n_lanes):
-        table, parity = load_up_to(tables, sample, n_lanes), trellis_states & 1
+        table = load_up_to(tables, sample, n_lanes)
+        parity = trellis_states & 1
         row, n_low = _unpacked(table, convert(parity, int16), code)
-        row, n_low = convert(row, int32) & 0xFFFF, convert(n_low, int32)
+        row = convert(row, int32) & 0xFFFF
+        n_low = convert(n_low, int32)
         if at_once:
             symbol, raw, following = _read_at_once(coder, bounds, row, n_low, load(states, 0))
             store(states, 0, following)
@@ -206,7 +239,8 @@ def read_points(
             store(rows, 0, row)
             store(raws, 0, n_low)
             _read_in_turn(coder, bounds, rows, symbols, raws, n_lanes)
-            symbol, raw = load(symbols, 0), load(raws, 0)
+            symbol = load(symbols, 0)
+            raw = load(raws, 0)
         if count_true(symbol == ESCAPE):
             store(symbols, 0, symbol)
             if at_once:
@@ -219,10 +253,9 @@ def read_points(
         index = where(n_low > 0, ((symbol << n_low) + raw + 1) >> 1, symbol)
         point = maximum(2 * index - parity, 0) * (2 * (raw & 1) - 1)
         store_up_to(points, sample, point, n_lanes)
-        sums = 3 * sums + point
-        trellis_states = next_states(
-            code, trellis_states, (index ^ where(table & LATTICE != 0, parity & (raw ^ 1), 0)) & 1
-        )
+        sums = CHECKSUM_FACTOR * sums + point
+        mirrored = where(table & LATTICE != 0, parity & (raw ^ 1), 0)  # On a lattice, negative odd points flip q_c.
+        trellis_states = next_states(code, trellis_states, (index ^ mirrored) & 1)
     if at_once:
         _swap_states(coder, states)
     _add_to_checksum(coder, sums, n_lanes)

@@ -18,10 +18,14 @@ from nnlpzip.codec.bitstream.entropy.rans import (
 )
 from nnlpzip.kernels.jit import kernel
 
-FIRST_CONTEXT = 24 * NUMBER_CONTEXTS
-N_CLASSES = 24
-MAX_NUMBER = 1 << 61
-SHORT_LIST = 200
+FIRST_LIST_CONTEXT = 24 * NUMBER_CONTEXTS  # The contexts below it belong to the passes.
+N_LIST_CLASSES = 24  # Sets of contexts, by the bit length of a list's recent magnitude.
+SHORT_LIST = 200  # A list of up to this many items uses the first set alone.
+LIST_MEMORY_BITS = 3  # The recent magnitude is a running mean of about 2**3 items.
+MAX_RECENT_MAGNITUDE = 1 << 40  # No item counts for more in that mean.
+MAX_PACKED_NUMBER = 1 << 61  # In size, in a list with a stream of its own.
+
+_EXTRA_SYMBOLS = 9  # Encoder only: the room that a number needs beyond one symbol for each of its bits.
 
 
 class Stream:
@@ -45,36 +49,44 @@ class Stream:
     ) -> np.ndarray:
         """Code `count` numbers; a decoder gives None and gets them, clipped to `low` and `high`."""
         coded = np.zeros(count, int64) if values is None else values.astype(int64).ravel()
-        n_bits = int(np.abs(coded).max()).bit_length() if values is not None and count > SHORT_LIST else MAX_NUMBER_BITS
-        _code_numbers(self.reserve(count * (n_bits + 9)), coded, low, high, differences)
+        n_bits = MAX_NUMBER_BITS
+        if self.encoding and count > SHORT_LIST:  # Worth a look, to reserve less.
+            n_bits = int(np.abs(coded).max()).bit_length()
+        coder = self.reserve(count * (n_bits + _EXTRA_SYMBOLS))
+        _code_numbers(coder, coded, low, high, differences)
         return coded
 
     def number(self, value: int | None, low: int, high: int) -> int:
-        return low + int(self.numbers(None if value is None else np.array([value - low]), 1, 0, high - low)[0])
+        """Code one number from `low` to `high`; a decoder gives None."""
+        given = None if value is None else np.array([value - low])
+        (above_low,) = self.numbers(given, 1, 0, high - low).tolist()
+        return low + above_low
 
 
 @kernel
 def _code_numbers(coder: Coder, values: np.ndarray, low: int, high: int, differences: bool) -> None:
     """Each list learns afresh. In a long one, the recent magnitude picks the context."""
-    for context in range(FIRST_CONTEXT, FIRST_CONTEXT + N_CLASSES * NUMBER_CONTEXTS):
+    for context in range(FIRST_LIST_CONTEXT, FIRST_LIST_CONTEXT + N_LIST_CLASSES * NUMBER_CONTEXTS):
         coder.state[CONTEXTS + context] = 0
-    recent = last = 0  # `recent` is eight times a running mean.
+    recent = 0  # The running mean of the magnitudes, times 2**LIST_MEMORY_BITS.
+    last = 0  # Stays 0 unless the list is coded by differences.
     for index in range(values.size):
         size_class = 0
-        while size_class < N_CLASSES - 1 and recent >> (size_class + 3):
-            size_class += 1
-        context = FIRST_CONTEXT + size_class * NUMBER_CONTEXTS * (values.size > SHORT_LIST)
-        value = code_signed(coder, context, values[index] - last)
-        recent += min(abs(value), 1 << 40) - (recent >> 3)
+        if values.size > SHORT_LIST:
+            while size_class < N_LIST_CLASSES - 1 and recent >> (size_class + LIST_MEMORY_BITS):
+                size_class += 1
+        value = code_signed(coder, FIRST_LIST_CONTEXT + size_class * NUMBER_CONTEXTS, values[index] - last)
+        recent += min(abs(value), MAX_RECENT_MAGNITUDE) - (recent >> LIST_MEMORY_BITS)
         values[index] = min(max(last + value, low), high)
-        last += value * differences
+        if differences:
+            last += value
 
 
 def pack_numbers(*lists: np.ndarray) -> bytes:
     """A stream of its own for these lists; nothing if all are empty."""
     stream = Stream(new_encoder())
     for values in lists:
-        stream.numbers(values, values.size, -MAX_NUMBER, MAX_NUMBER)
+        stream.numbers(values, values.size, -MAX_PACKED_NUMBER, MAX_PACKED_NUMBER)
     return finish(stream.coder) if any(values.size for values in lists) else b""
 
 
@@ -82,6 +94,6 @@ def unpack_numbers(data: memoryview, *counts: int) -> list[np.ndarray]:
     if not any(counts) and not data:
         return [np.empty(0, int64) for _ in counts]
     stream = Stream(new_decoder(data))
-    lists = [stream.numbers(None, count, -MAX_NUMBER, MAX_NUMBER) for count in counts]
+    lists = [stream.numbers(None, count, -MAX_PACKED_NUMBER, MAX_PACKED_NUMBER) for count in counts]
     check_end(stream.coder)
     return lists

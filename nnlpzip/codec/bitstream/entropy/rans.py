@@ -9,37 +9,56 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float64, int32, int64, uint32, uint64
 
+from nnlpzip.codec.bitstream.network.model import PROB_BITS, PROB_ONE
 from nnlpzip.errors import CorruptError
 from nnlpzip.kernels.jit import helper, inlined, kernel
 from nnlpzip.kernels.simd import LANES, Vector, convert, load, opaque, pack, reinterpret, scratch, splat, store, where
 
-PROB_BITS = 15
-PROB_ONE = 1 << PROB_BITS
 STATE_MIN = 1 << 31  # Between symbols, STATE_MIN <= state < 2**63. A symbol takes at most 15 + 16 bits.
-SPARE_SYMBOLS = 1 << 14
-# Interleaved states hide latency, but each costs about 6 bytes, so their number follows the stream's length.
-SOME_STATES, MAX_STATES = 4, 32
-SHORT_STREAM_BYTES, LONG_STREAM_BYTES = 1 << 12, 1 << 16
+SOME_RANS_STATES = 4  # A stream has one state, or this many, or the most.
+MAX_RANS_STATES = 32
+RAW_BITS_PER_SYMBOL = 16  # At most.
 
-# The layout of `Coder.state`.
-ENCODING, N_SYMBOLS, N_WORDS_READ, STATE_MASK, CHECKSUM, STATES = range(6)
-CONTEXTS = STATES + MAX_STATES
-N_CONTEXTS = 2304
-NUMBER_CONTEXTS = 32  # Adaptive bits that one kind of number takes.
-MAX_NUMBER_BITS = 62
-SLOWEST_ADAPTATION = 62
-_SHARES = 65536 // np.arange(2, SLOWEST_ADAPTATION + 3)
+N_BIT_CONTEXTS = 2304  # Of the adaptive bits in one stream.
+SLOWEST_ADAPTATION = 62  # A context stops counting its uses here.
+MIN_BIT_FREQUENCY = 8  # Of either value of an adaptive bit.
+LEAN_FRACTION_BITS = 7  # A context's lean is this much finer than a frequency.
+CERTAIN_LEAN_BITS = PROB_BITS - 1 + LEAN_FRACTION_BITS  # The lean of a bit that is always 0.
+ADAPTATION_SHARE_BITS = 16  # The precision of the share by which a lean moves.
+
+NUMBER_CONTEXTS = 32  # Adaptive bits that one kind of number takes: for its length, its second bit and its sign.
+LAST_LENGTH_CONTEXT = 19  # Longer lengths share it.
+SECOND_BIT_CONTEXTS = 11  # One for each length from 1 on; longer ones share the last.
+SIGN_CONTEXT = NUMBER_CONTEXTS - 1
+MAX_NUMBER_BITS = 62  # A number's length in unary stops here.
+
+# Interleaved states hide latency, but each costs about 6 bytes, so their number follows the stream's length.
+SHORT_STREAM_BYTES = 1 << 12  # Encoder only: a shorter stream has one state.
+LONG_STREAM_BYTES = 1 << 16  # Encoder only: a stream this long has the most.
+SIZING_SYMBOLS = 512  # Encoder only: about this many symbols show which a stream is.
+SPARE_SYMBOLS = 1 << 14  # Speed only: extra room for recording, so that it seldom grows.
+
+# The layout of `Coder.state`, which no file sees.
+ENCODING = 0
+N_SYMBOLS = 1
+N_WORDS_READ = 2
+STATE_MASK = 3  # The number of rANS states, less one.
+CHECKSUM = 4
+STATES = 5
+CONTEXTS = STATES + MAX_RANS_STATES  # Each holds its lean above a byte that counts its uses.
+
+_SHARES = (1 << ADAPTATION_SHARE_BITS) // np.arange(2, SLOWEST_ADAPTATION + 3)  # 1 / (uses + 2)
 
 
 class Coder(NamedTuple):
     state: np.ndarray  # int64
     # uint32. Encoder: each symbol's interval in the first half, and its raw bits in the second.
-    # Decoder: the stream and MAX_STATES zeros.
+    # Decoder: the stream and MAX_RANS_STATES zeros.
     words: np.ndarray
 
 
 def new_encoder(n_symbols: int = 0) -> Coder:
-    state = np.zeros(CONTEXTS + N_CONTEXTS, int64)
+    state = np.zeros(CONTEXTS + N_BIT_CONTEXTS, int64)
     state[ENCODING] = 1
     return Coder(state, np.empty(2 * n_symbols, uint32))
 
@@ -63,19 +82,29 @@ def has_room(coder: Coder, n_symbols: int) -> bool:
 
 def finish(coder: Coder) -> bytes:
     """Code what an encoder has recorded."""
-    out = np.empty(int(coder.state[N_SYMBOLS]) + 2 * MAX_STATES, uint32)
-    return out[_encode(*coder, out) :].astype("<u4", copy=False).tobytes()
+    out = np.empty(int(coder.state[N_SYMBOLS]) + 2 * MAX_RANS_STATES, uint32)
+    start = _encode(coder.state, coder.words, out)
+    return out[start:].astype("<u4", copy=False).tobytes()
+
+
+def _count_states(data: bytes | memoryview) -> int:
+    """A state needs 63 bits. The top bits of the first two say how many states there are."""
+    if len(data) < 8 or not data[7] & 0x80:
+        return 1
+    if len(data) < 16 or not data[15] & 0x80:
+        return SOME_RANS_STATES
+    return MAX_RANS_STATES
 
 
 def new_decoder(data: bytes | memoryview) -> Coder:
-    first_flag, second_flag = (len(data) > at and data[at] & 0x80 for at in (7, 15))
-    n_states = 1 if not first_flag else MAX_STATES if second_flag else SOME_STATES
+    n_states = _count_states(data)
     if len(data) % 4 or len(data) < 8 * n_states:
         raise CorruptError("an entropy-coded stream is incomplete")
-    words = np.zeros(len(data) // 4 + MAX_STATES, uint32)
-    words[:-MAX_STATES] = np.frombuffer(data, "<u4")
-    state = np.zeros(CONTEXTS + N_CONTEXTS, int64)
-    state[N_WORDS_READ], state[STATE_MASK] = 2 * n_states, n_states - 1
+    words = np.zeros(len(data) // 4 + MAX_RANS_STATES, uint32)
+    words[:-MAX_RANS_STATES] = np.frombuffer(data, "<u4")
+    state = np.zeros(CONTEXTS + N_BIT_CONTEXTS, int64)
+    state[N_WORDS_READ] = 2 * n_states
+    state[STATE_MASK] = n_states - 1
     state[STATES : STATES + n_states] = np.frombuffer(data, "<i8", n_states) & (2**63 - 1)
     return Coder(state, words)
 
@@ -84,16 +113,18 @@ def check_end(coder: Coder) -> None:
     """A decoder must end where the encoder began: on states that hold the checksum of the coded indices."""
     state = coder.state[:CONTEXTS].tolist()
     final_states = set(state[STATES : STATES + state[STATE_MASK] + 1])
-    if state[N_WORDS_READ] != coder.words.size - MAX_STATES or final_states != {
-        STATE_MIN + state[CHECKSUM] % STATE_MIN
-    }:
+    all_words_read = state[N_WORDS_READ] == coder.words.size - MAX_RANS_STATES
+    if not all_words_read or final_states != {STATE_MIN + state[CHECKSUM] % STATE_MIN}:
         raise CorruptError("the decoded indices do not match their checksum")
 
 
 @inlined
 def _encode_one(records: np.ndarray, symbol: int, states: np.ndarray, mask: int, out: np.ndarray, at: int) -> int:
-    interval, extra = uint64(records[uint64(symbol)]), uint64(records[uint64(symbol + (records.size >> 1))])
-    frequency, n_raw, slot = interval >> uint64(16), extra >> uint64(16), uint64(symbol & mask)
+    interval = uint64(records[uint64(symbol)])
+    extra = uint64(records[uint64(symbol + (records.size >> 1))])
+    frequency = interval >> uint64(16)
+    n_raw = extra >> uint64(16)
+    slot = uint64(symbol & mask)
     value = uint64(states[slot])
     overflows = uint64(opaque(value >= frequency << uint64(63 - PROB_BITS) >> n_raw))
     out[uint64(at - 1)] = uint32(value)  # Branch-free: kept only if it overflows.
@@ -107,9 +138,12 @@ def _encode_one(records: np.ndarray, symbol: int, states: np.ndarray, mask: int,
 @inlined
 def _encode_at_once(records: np.ndarray, symbol: int, values: Vector, out: np.ndarray, at: int) -> tuple[Vector, int]:
     """`_encode_one` for one symbol of each state. A float division is short by one at most."""
-    intervals, extras = load(records, symbol), load(records, symbol + (records.size >> 1))
-    interval, extra = reinterpret(intervals, int32), reinterpret(extras, int32)
-    frequency, n_raw = convert(interval >> 16 & 0xFFFF, int64), convert(extra >> 16, int64)
+    intervals = load(records, symbol)
+    extras = load(records, symbol + (records.size >> 1))
+    interval = reinterpret(intervals, int32)
+    extra = reinterpret(extras, int32)
+    frequency = convert(interval >> 16 & 0xFFFF, int64)
+    n_raw = convert(extra >> 16, int64)
     overflows = values >> 63 - PROB_BITS - n_raw >= frequency
     at = pack(out, at, convert(values, uint32), overflows)
     values = where(overflows, values >> 32, values) << n_raw | convert(extra & 0xFFFF, int64)
@@ -121,21 +155,31 @@ def _encode_at_once(records: np.ndarray, symbol: int, values: Vector, out: np.nd
 @helper
 def recorded_bits(records: np.ndarray, start: int, end: int, stride: int) -> float:
     """What those symbols will take, judged by one in `stride`."""
-    bits, share, count = 0.0, 1.0, 0
+    bits = 0.0
+    share = 1.0
+    count = 0
     for symbol in range(start, end, stride):
         bits += PROB_BITS + (records[uint64(symbol + (records.size >> 1))] >> 16)
-        share, count = share * (records[uint64(symbol)] >> 16), count + 1
-        if count & 63 == 0:
-            bits, share = bits - np.log2(share), 1.0
+        share = share * (records[uint64(symbol)] >> 16)
+        count = count + 1
+        if count & 63 == 0:  # One logarithm serves as many frequencies as a float64 can multiply.
+            bits = bits - np.log2(share)
+            share = 1.0
     return float(bits - np.log2(share)) * stride
 
 
 @kernel
 def _encode(state: np.ndarray, records: np.ndarray, out: np.ndarray) -> int:
     """Fill `out` from its end, and return where the stream starts."""
-    n_bytes = recorded_bits(records, 0, state[N_SYMBOLS], state[N_SYMBOLS] // 512 | 1) / 8
-    n_states = 1 if n_bytes < SHORT_STREAM_BYTES else SOME_STATES if n_bytes < LONG_STREAM_BYTES else MAX_STATES
-    states, at = scratch(MAX_STATES, int64), out.size
+    n_bytes = recorded_bits(records, 0, state[N_SYMBOLS], state[N_SYMBOLS] // SIZING_SYMBOLS | 1) / 8
+    if n_bytes < SHORT_STREAM_BYTES:
+        n_states = 1
+    elif n_bytes < LONG_STREAM_BYTES:
+        n_states = SOME_RANS_STATES
+    else:
+        n_states = MAX_RANS_STATES
+    states = scratch(MAX_RANS_STATES, int64)
+    at = out.size
     store(states, 0, splat(STATE_MIN + state[CHECKSUM] % STATE_MIN, int64))
     n_at_once = state[N_SYMBOLS] & -LANES if n_states == LANES else 0
     for symbol in range(state[N_SYMBOLS] - 1, n_at_once - 1, -1):
@@ -146,9 +190,12 @@ def _encode(state: np.ndarray, records: np.ndarray, out: np.ndarray) -> int:
     store(states, 0, values)
     at -= 2 * n_states
     for index in range(n_states):
-        out[at + 2 * index], out[at + 2 * index + 1] = uint32(states[index]), states[index] >> 32
-    for index in range(int(n_states > 1) + int(n_states > SOME_STATES)):
-        out[at + 2 * index + 1] |= 1 << 31
+        out[at + 2 * index] = uint32(states[index])
+        out[at + 2 * index + 1] = states[index] >> 32
+    if n_states > 1:  # See `_count_states`.
+        out[at + 1] |= 1 << 31
+    if n_states > SOME_RANS_STATES:
+        out[at + 3] |= 1 << 31
     return at
 
 
@@ -176,7 +223,8 @@ def _code_choice(coder: Coder, zero_frequency: int, bit: int, raw: int, n_raw: i
     value = state[slot]
     if not state[ENCODING]:
         bit = int(value & (PROB_ONE - 1) >= zero_frequency)
-    start, frequency = (zero_frequency, PROB_ONE - zero_frequency) if bit else (0, zero_frequency)
+    start = zero_frequency if bit else 0
+    frequency = PROB_ONE - zero_frequency if bit else zero_frequency
     if state[ENCODING]:
         record(words, symbol, start, frequency, raw, n_raw)
     else:
@@ -189,20 +237,25 @@ def _code_choice(coder: Coder, zero_frequency: int, bit: int, raw: int, n_raw: i
 @helper
 def code_raw(coder: Coder, value: int, n_bits: int) -> int:
     result = 0
-    for done in range(0, n_bits, 16):
-        count = min(n_bits - done, 16)
-        result |= _code_choice(coder, PROB_ONE, 0, value >> done & ((1 << count) - 1), count) >> 1 << done
+    for done in range(0, n_bits, RAW_BITS_PER_SYMBOL):
+        count = min(n_bits - done, RAW_BITS_PER_SYMBOL)
+        given = value >> done & ((1 << count) - 1)
+        raw = _code_choice(coder, PROB_ONE, 0, given, count) >> 1  # The symbol itself is certain, and so free.
+        result |= raw << done
     return result
 
 
 @helper
 def code_bit(coder: Coder, context: int, bit: int) -> int:
-    """A bit whose probability is learnt. A context holds its lean from one half, above a count of its uses."""
+    """A bit whose probability is learnt. Its context's lean is how far that of a 0 lies above one half."""
     slot = uint64(CONTEXTS + context)
-    lean, uses = coder.state[slot] >> 8, coder.state[slot] & 0xFF
-    zero_frequency = min(max(PROB_ONE // 2 + (lean >> 7), 8), PROB_ONE - 8)
+    lean = coder.state[slot] >> 8
+    uses = coder.state[slot] & 0xFF
+    zero_frequency = PROB_ONE // 2 + (lean >> LEAN_FRACTION_BITS)
+    zero_frequency = min(max(zero_frequency, MIN_BIT_FREQUENCY), PROB_ONE - MIN_BIT_FREQUENCY)
     bit = _code_choice(coder, zero_frequency, bit, 0, 0)
-    lean += ((1 - 2 * bit << 21) - lean) * _SHARES[uint64(uses)] >> 16
+    certain = (1 - 2 * bit) << CERTAIN_LEAN_BITS
+    lean += (certain - lean) * _SHARES[uint64(uses)] >> ADAPTATION_SHARE_BITS
     coder.state[slot] = lean << 8 | min(uses + 1, SLOWEST_ADAPTATION)
     return bit
 
@@ -212,15 +265,23 @@ def code_unsigned(coder: Coder, context: int, value: int) -> int:
     """Exp-Golomb: the length of value + 1 in adaptive unary, its second bit adaptive, and the rest raw."""
     value += 1
     length = 0
-    while length < MAX_NUMBER_BITS and code_bit(coder, context + min(length, 19), int64(value >> length > 1)):
+    while length < MAX_NUMBER_BITS:
+        is_longer = code_bit(coder, context + min(length, LAST_LENGTH_CONTEXT), int64(value >> length > 1))
+        if not is_longer:
+            break
         length += 1
     if length == 0:
         return 0
-    second = code_bit(coder, context + 19 + min(length, 11), value >> (length - 1) & 1)
-    return ((2 + second) << (length - 1) | code_raw(coder, value, length - 1)) - 1
+    n_raw = length - 1
+    second = code_bit(coder, context + LAST_LENGTH_CONTEXT + min(length, SECOND_BIT_CONTEXTS), value >> n_raw & 1)
+    raw = code_raw(coder, value, n_raw)
+    return ((2 + second) << n_raw | raw) - 1
 
 
 @helper
 def code_signed(coder: Coder, context: int, value: int) -> int:
     size = code_unsigned(coder, context, abs(value))
-    return -size if size and code_bit(coder, context + NUMBER_CONTEXTS - 1, int64(value < 0)) else size
+    if size == 0:
+        return 0
+    negative = code_bit(coder, context + SIGN_CONTEXT, int64(value < 0))
+    return -size if negative else size

@@ -8,43 +8,83 @@ from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
 
-ROUNDING, FEW_STATES, SOME_STATES, MANY_STATES = range(4)  # Indices into `quantize.coupled.CODES`.
+# A header names its trellis code by an index into `trellis.CODES`.
+PLAIN_ROUNDING = 0
+FEW_STATES = 1
+SOME_STATES = 2
+MANY_STATES = 3
+
 OFFSET_FRACTION = 16  # Offsets count this many to the unit.
-MAX_EXPONENT = 1000
-MAX_OFFSET = 1 << 60
-_LAPPED = 3
+MAX_OFFSET = 1 << 60  # Of a layer, a row or a column.
+MAX_LAYER_EXPONENT = 1000  # Keeps the unit a normal float64.
+
+# A header's flags.
+LAYER_KIND_MASK = 3  # A `Pyramid`, or the MDCT.
+LAYER_KIND_MDCT = 3
+LAYER_CODE_SHIFT = 2
+LAYER_CODE_MASK = 3
+LAYER_NETWORK_FLAG = 16
+LAYER_WHOLE_FLAG = 32
+LAYER_SCALED_FLAG = 64
+MAX_LAYER_FLAGS = 127
+
+AXIS_ROLE_BITS = 2  # The roles share a byte, the first axis lowest.
+AXIS_ROLE_MASK = (1 << AXIS_ROLE_BITS) - 1
 
 
 class Header(NamedTuple):
     plan: Plan
-    code: int
+    code: int  # An index into `trellis.CODES`.
     network: bool
-    whole: bool
+    whole: bool  # Predictions are rounded to whole numbers.
     scaled: bool  # Rows or columns have offsets and gains of their own.
     exponent: int  # The layer counts in units of 2**exponent.
     step: float  # In those units; a float16.
     offset: int
 
     def write(self, writer: Writer) -> None:
-        kind = _LAPPED if self.plan.lapped else self.plan.pyramid
-        writer.append(kind | self.code << 2 | self.network << 4 | self.whole << 5 | self.scaled << 6)
+        flags = LAYER_KIND_MDCT if self.plan.lapped else int(self.plan.pyramid)
+        flags |= self.code << LAYER_CODE_SHIFT
+        if self.network:
+            flags |= LAYER_NETWORK_FLAG
+        if self.whole:
+            flags |= LAYER_WHOLE_FLAG
+        if self.scaled:
+            flags |= LAYER_SCALED_FLAG
+        writer.append(flags)
         if not self.plan.lapped:
-            writer.append(sum(axis << 2 * index for index, axis in enumerate(self.plan.axes)))
+            writer.append(sum(role << AXIS_ROLE_BITS * axis for axis, role in enumerate(self.plan.axes)))
         writer.signed(self.exponent)
         writer.extend(struct.pack("<e", self.step))
         writer.signed(self.offset)
 
     @classmethod
     def read(cls, reader: Reader, n_axes: int) -> "Header":
-        flags, plan = reader.varint(0x7F), MDCT
-        if flags & 3 != _LAPPED:
-            packed = reader.byte()
-            plan = Plan(Pyramid(flags & 3), tuple(Axis(packed >> 2 * index & 3) for index in range(n_axes)))
-        exponent, (step,) = reader.signed(MAX_EXPONENT), struct.unpack("<e", reader.take(2))
+        flags = reader.varint(MAX_LAYER_FLAGS)
+        plan = _read_plan(reader, flags & LAYER_KIND_MASK, n_axes)
+        exponent = reader.signed(MAX_LAYER_EXPONENT)
+        (step,) = struct.unpack("<e", reader.take(2))
         if not 0 < step < math.inf:
             raise CorruptError("a layer's step is invalid")
-        switches = (bool(flags >> bit & 1) for bit in (4, 5, 6))
-        return cls(plan, flags >> 2 & 3, *switches, exponent, step, reader.signed(MAX_OFFSET))  # type: ignore[call-arg]
+        offset = reader.signed(MAX_OFFSET)
+        return cls(
+            plan=plan,
+            code=flags >> LAYER_CODE_SHIFT & LAYER_CODE_MASK,
+            network=bool(flags & LAYER_NETWORK_FLAG),
+            whole=bool(flags & LAYER_WHOLE_FLAG),
+            scaled=bool(flags & LAYER_SCALED_FLAG),
+            exponent=exponent,
+            step=step,
+            offset=offset,
+        )
 
     def __str__(self) -> str:
-        return f"{self.plan}{', rounded' if self.code == ROUNDING else ''}"
+        return f"{self.plan}, rounded" if self.code == PLAIN_ROUNDING else str(self.plan)
+
+
+def _read_plan(reader: Reader, kind: int, n_axes: int) -> Plan:
+    if kind == LAYER_KIND_MDCT:
+        return MDCT
+    packed = reader.byte()
+    roles = tuple(Axis(packed >> AXIS_ROLE_BITS * axis & AXIS_ROLE_MASK) for axis in range(n_axes))
+    return Plan(Pyramid(kind), roles)

@@ -3,11 +3,14 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-MAX_AXES = 4
+MIN_AXES = 2  # Of a working array.
+MAX_AXES = 4  # Of a working array.
 MAX_MATRIX_SIDE = 1024  # The longest axis that a cosine transform or a rotation may take.
 
 
 class Axis(IntEnum):
+    """An axis's role: what a plan does along it."""
+
     NOTHING = 0
     PYRAMID = 1
     COSINE = 2
@@ -31,8 +34,10 @@ class Plan(NamedTuple):
         return not self.axes
 
     def __str__(self) -> str:
-        along = "nothing" if self.pyramid == Pyramid.PLAIN else self.pyramid.name.lower()
-        return " x ".join(along if axis == Axis.PYRAMID else axis.name.lower() for axis in self.axes) or "MDCT"
+        if self.lapped:
+            return "MDCT"
+        pyramid = "nothing" if self.pyramid == Pyramid.PLAIN else self.pyramid.name.lower()
+        return " x ".join(pyramid if role == Axis.PYRAMID else role.name.lower() for role in self.axes)
 
 
 MDCT = Plan(Pyramid.PLAIN, ())

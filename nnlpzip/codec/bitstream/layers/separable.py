@@ -8,72 +8,103 @@ from nnlpzip.codec.bitstream.entropy.numbers import Stream
 from nnlpzip.codec.bitstream.layers.plan import MAX_MATRIX_SIDE, Axis, Plan, Pyramid
 from nnlpzip.codec.bitstream.passes.pyramid import Plane
 from nnlpzip.codec.bitstream.transforms.cosines import cosines_along
-from nnlpzip.codec.bitstream.transforms.matrices import along_axis
 from nnlpzip.codec.bitstream.transforms.rotation import Rotation, count_entries
 from nnlpzip.errors import CorruptError
 
-SHORT_ROW = 24  # Rows shorter than this would leave most lanes of a vector idle.
-MIN_ROW = 8  # Rows shorter than this would be mostly padding, so the longest axis joins the pyramid.
+# These three were chosen for speed, but they fix the order in which cells are coded, so they define the bits.
+SHORT_ROW = 24  # If rows are shorter, the active axes are sorted by length, so that fewer lanes are idle.
+MIN_ROW = 8  # If every active axis is shorter, the longest axis joins them, so that less is padding.
 FEW_ROWS = 16  # So few plain rows are joined end to end, since the padding around them would outweigh them.
-MAX_ENTRY = 1 << 26
+MAX_PLANE_AXES = 3  # Any further leading axes are merged.
+MAX_ROTATION_ENTRY = 1 << 26  # In size. Its square is exact in a float64.
+
+_PLAIN_ROWS = Plan(Pyramid.PLAIN, (Axis.NOTHING, Axis.PYRAMID))
+_MATRIX_ROLES = (Axis.COSINE, Axis.ROTATION)
 
 
-def code_rotation(stream: Stream, side: int, rotation: Rotation | None) -> Rotation:
-    rank = stream.number(rotation and rotation.rank, 0, side - 1)
-    entries = stream.numbers(rotation and rotation.entries, count_entries(side, rank), -MAX_ENTRY, MAX_ENTRY)
-    return rotation or Rotation(side, rank, entries)
+def write_rotation(stream: Stream, rotation: Rotation) -> None:
+    n_entries = count_entries(rotation.side, rotation.rank)
+    stream.number(rotation.rank, 0, rotation.side - 1)
+    stream.numbers(rotation.entries, n_entries, -MAX_ROTATION_ENTRY, MAX_ROTATION_ENTRY)
+
+
+def read_rotation(stream: Stream, side: int) -> Rotation:
+    rank = stream.number(None, 0, side - 1)
+    entries = stream.numbers(None, count_entries(side, rank), -MAX_ROTATION_ENTRY, MAX_ROTATION_ENTRY)
+    return Rotation(side, rank, entries)
 
 
 def skips_holes(plan: Plan) -> bool:
     """Whether masked cells can be left out, not filled."""
-    return plan.pyramid != Pyramid.WAVELET and max(plan.axes, default=Axis.COSINE) < Axis.COSINE
+    if plan.lapped or plan.pyramid == Pyramid.WAVELET:
+        return False
+    return not any(role in _MATRIX_ROLES for role in plan.axes)
+
+
+def _active_axes(shape: tuple[int, ...], plan: Plan) -> list[int]:
+    """The axes along which the pyramid halves, in the plane's order."""
+    active = [axis for axis, role in enumerate(plan.axes) if role == Axis.PYRAMID]
+    if not active:
+        active = list(range(len(shape)))
+    longest = max(shape)
+    if max(shape[axis] for axis in active) < MIN_ROW <= longest:
+        active.append(shape.index(longest))
+    if shape[active[-1]] < SHORT_ROW:
+        active.sort(key=lambda axis: shape[axis])
+    return active
 
 
 class Separable:
+    """The arrangement of an array as one plane, with its active axes last."""
+
     def __init__(
         self, shape: tuple[int, ...], plan: Plan, rotations: dict[int, Rotation], valid: np.ndarray | None
     ) -> None:
-        self.plan, self.rotations = plan, rotations
-        active = [axis for axis, role in enumerate(plan.axes) if role == Axis.PYRAMID] or list(range(len(shape)))
-        if max(shape[axis] for axis in active) < MIN_ROW <= max(shape):
-            active.append(shape.index(max(shape)))
-        if shape[active[-1]] < SHORT_ROW:
-            active.sort(key=shape.__getitem__)
+        self.plan = plan
+        self.rotations = rotations
+        active = _active_axes(shape, plan)
         self._order = [axis for axis in range(len(shape)) if axis not in active] + active
-        self._sizes = [shape[axis] for axis in self._order]
-        n_merged = max(len(shape) - 2, 1)
-        self._shape = (math.prod(self._sizes[:n_merged]), *self._sizes[n_merged:])
-        if plan == Plan(Pyramid.PLAIN, (Axis.NOTHING, Axis.PYRAMID)) and shape[0] <= FEW_ROWS:
-            self._shape, active = (1, math.prod(shape)), active[-1:]
-        valid = self._arranged(valid) if valid is not None and skips_holes(plan) else None
-        self.planes = [Plane(self._shape, min(len(active), 3), plan.pyramid, False, valid)]
+        self._transposed_shape = [shape[axis] for axis in self._order]
+        self._plane_shape: tuple[int, ...]
+        if plan == _PLAIN_ROWS and shape[0] <= FEW_ROWS:
+            self._plane_shape = (1, math.prod(shape))
+            n_active = 1
+        else:
+            n_merged = max(len(shape) - MAX_PLANE_AXES, 0) + 1
+            self._plane_shape = (math.prod(self._transposed_shape[:n_merged]), *self._transposed_shape[n_merged:])
+            n_active = min(len(active), MAX_PLANE_AXES)
+        plane_valid = self._arranged(valid) if valid is not None and skips_holes(plan) else None
+        self.planes = [Plane(self._plane_shape, n_active, plan.pyramid, False, plane_valid)]
 
     def write(self, stream: Stream) -> None:
-        for _, rotation in sorted(self.rotations.items()):
-            code_rotation(stream, rotation.side, rotation)
+        for axis in sorted(self.rotations):
+            write_rotation(stream, self.rotations[axis])
 
     @classmethod
     def read(cls, stream: Stream, shape: tuple[int, ...], plan: Plan, valid: np.ndarray | None) -> "Separable":
-        if any(role >= Axis.COSINE and side > MAX_MATRIX_SIDE for role, side in zip(plan.axes, shape, strict=True)):
-            raise CorruptError("a layer's plan does not fit its frame")
+        for role, side in zip(plan.axes, shape, strict=True):
+            if role in _MATRIX_ROLES and side > MAX_MATRIX_SIDE:
+                raise CorruptError("a layer's plan does not fit its frame")
         rotated = [axis for axis, role in enumerate(plan.axes) if role == Axis.ROTATION]
-        return cls(shape, plan, {axis: code_rotation(stream, shape[axis], None) for axis in rotated}, valid)
+        rotations = {axis: read_rotation(stream, shape[axis]) for axis in rotated}
+        return cls(shape, plan, rotations, valid)
 
     def _arranged(self, grid: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(grid.transpose(self._order)).reshape(self._shape)
+        return np.ascontiguousarray(grid.transpose(self._order)).reshape(self._plane_shape)
 
-    def _turned(self, grid: np.ndarray, inverse: bool) -> np.ndarray:
+    def _transformed(self, grid: np.ndarray, inverse: bool) -> np.ndarray:
         """`grid` is contiguous, and may be spoilt."""
         for axis, role in enumerate(self.plan.axes):
             if role == Axis.COSINE:
                 grid = cosines_along(grid, axis, inverse, out=grid)
             elif role == Axis.ROTATION:
-                grid = along_axis(grid, axis, *self.rotations[axis].matrices[:: -1 if inverse else 1])
+                grid = self.rotations[axis].along(grid, axis, inverse)
         return grid
 
     def forward(self, grid: np.ndarray) -> list[np.ndarray]:
-        return [self._arranged(self._turned(grid, inverse=False))]
+        return [self._arranged(self._transformed(grid, inverse=False))]
 
     def inverse(self, grids: list[np.ndarray]) -> np.ndarray:
-        grid = grids[0].reshape(self._sizes).transpose([self._order.index(axis) for axis in range(len(self._order))])
-        return self._turned(np.ascontiguousarray(grid), inverse=True)
+        places = [self._order.index(axis) for axis in range(len(self._order))]
+        grid = grids[0].reshape(self._transposed_shape).transpose(places)
+        return self._transformed(np.ascontiguousarray(grid), inverse=True)

@@ -5,7 +5,7 @@ import numpy as np
 from nnlpzip.codec.bitstream.domain import Domain
 from nnlpzip.codec.bitstream.entropy import rans
 from nnlpzip.codec.bitstream.entropy.numbers import Stream
-from nnlpzip.codec.bitstream.layers.corrections import code_corrections
+from nnlpzip.codec.bitstream.layers.corrections import read_corrections
 from nnlpzip.codec.bitstream.layers.header import Header
 from nnlpzip.codec.bitstream.layers.layer import decode_layer
 from nnlpzip.codec.bitstream.layers.outline import OWN_MODEL, Outline
@@ -15,6 +15,7 @@ from nnlpzip.errors import CorruptError
 
 
 def added(estimate: np.ndarray | None, layer: np.ndarray, header: Header) -> np.ndarray:
+    """The estimate with one more layer, in that layer's memory."""
     if estimate is not None:
         layer += np.rint(estimate) if header.whole else estimate
     return layer
@@ -34,18 +35,24 @@ def decode_stack(
         raise CorruptError("a frame's layers do not fit its shape")
     if not outline.headers and estimate is None:
         estimate = np.zeros(shape, domain.real)
-    if outline.headers or outline.corrected:
-        stream = Stream(rans.new_decoder(reader.rest()))
-        for header in outline.headers:
-            if outline.model_id == OWN_MODEL and own_model is None:
-                raise CorruptError("a frame needs a model that the file does not hold")
-            model = models.load(
-                bytes(own_model or b"") if outline.model_id == OWN_MODEL else models.shipped(outline.model_id)
-            )
-            estimate = added(estimate, decode_layer(stream, header, shape, domain.real, valid, model), header)
+    if not outline.headers and not outline.corrected:  # There is no stream.
         assert estimate is not None
-        for corrections in code_corrections(stream, estimate.size, None) if outline.corrected else ():
-            corrections.apply(estimate, domain)
-        rans.check_end(stream.coder)
+        return estimate
+    stream = Stream(rans.new_decoder(reader.rest()))
+    for header in outline.headers:
+        layer = decode_layer(stream, header, shape, domain.real, valid, _model_of(outline, own_model))
+        estimate = added(estimate, layer, header)
     assert estimate is not None
+    if outline.corrected:
+        for corrections in read_corrections(stream, estimate.size):
+            corrections.apply(estimate, domain)
+    rans.check_end(stream.coder)
     return estimate
+
+
+def _model_of(outline: Outline, own_model: bytes | None) -> models.Model:
+    if outline.model_id != OWN_MODEL:
+        return models.load(models.shipped(outline.model_id))
+    if own_model is None:
+        raise CorruptError("a frame needs a model that the file does not hold")
+    return models.load(bytes(own_model))

@@ -8,10 +8,13 @@ from nnlpzip.kernels.jit import helper, inlined, kernel
 from nnlpzip.kernels.quads import add_products, pack_quads
 from nnlpzip.kernels.simd import LANES, Vector, load, scratch, splat, store
 
+# The int32 words that one vector of cells takes. Inputs and activations are packed four to a word.
 INPUT_WORDS = N_INPUTS // 4 * LANES
 OUTPUT_WORDS = N_OUTPUTS * LANES
-FIRST_WIDTH, SECOND_WIDTH = WIDTHS[1:3]
-FIRST_WORDS, SECOND_WORDS = FIRST_WIDTH // 4 * LANES, SECOND_WIDTH // 4 * LANES
+_FIRST_WIDTH = WIDTHS[1]
+_SECOND_WIDTH = WIDTHS[2]
+_FIRST_WORDS = _FIRST_WIDTH // 4 * LANES
+_SECOND_WORDS = _SECOND_WIDTH // 4 * LANES
 
 
 @inlined
@@ -19,13 +22,17 @@ def _four_sums(
     weights: np.ndarray, at: int, inputs: np.ndarray, start: int, n_inputs: int, shift: int
 ) -> tuple[Vector, ...]:
     """Four neurons, whose biases and then weights, quad by quad, lie from `at` on."""
-    a, b = splat(weights[uint64(at)], int32), splat(weights[uint64(at + 1)], int32)
-    c, d = splat(weights[uint64(at + 2)], int32), splat(weights[uint64(at + 3)], int32)
+    a = splat(weights[uint64(at)], int32)
+    b = splat(weights[uint64(at + 1)], int32)
+    c = splat(weights[uint64(at + 2)], int32)
+    d = splat(weights[uint64(at + 3)], int32)
     for index in range(n_inputs // 4):
         at += 4
         quads = load(inputs, start + index * LANES)
-        a, b = add_products(a, quads, weights[uint64(at)]), add_products(b, quads, weights[uint64(at + 1)])
-        c, d = add_products(c, quads, weights[uint64(at + 2)]), add_products(d, quads, weights[uint64(at + 3)])
+        a = add_products(a, quads, weights[uint64(at)])
+        b = add_products(b, quads, weights[uint64(at + 1)])
+        c = add_products(c, quads, weights[uint64(at + 2)])
+        d = add_products(d, quads, weights[uint64(at + 3)])
     return a >> shift, b >> shift, c >> shift, d >> shift
 
 
@@ -43,11 +50,12 @@ def _hidden_layer(
 @helper
 def run_network(weights: np.ndarray, inputs: np.ndarray, outputs: np.ndarray, n_vectors: int) -> None:
     """Map each vector's INPUT_WORDS to its OUTPUT_WORDS. `weights` is one row of `Model.packed`."""
-    first, second = scratch(FIRST_WORDS, int32), scratch(SECOND_WORDS, int32)
+    first = scratch(_FIRST_WORDS, int32)
+    second = scratch(_SECOND_WORDS, int32)
     for vector in range(n_vectors):
-        at = _hidden_layer(weights, 0, inputs, vector * INPUT_WORDS, N_INPUTS, first, FIRST_WIDTH)
-        at = _hidden_layer(weights, at, first, 0, FIRST_WIDTH, second, SECOND_WIDTH)
-        sums = _four_sums(weights, at, second, 0, SECOND_WIDTH, OUTPUT_SHIFT)
+        at = _hidden_layer(weights, 0, inputs, vector * INPUT_WORDS, N_INPUTS, first, _FIRST_WIDTH)
+        at = _hidden_layer(weights, at, first, 0, _FIRST_WIDTH, second, _SECOND_WIDTH)
+        sums = _four_sums(weights, at, second, 0, _SECOND_WIDTH, OUTPUT_SHIFT)
         for index in range(N_OUTPUTS):
             store(outputs, vector * OUTPUT_WORDS + index * LANES, sums[index])
 

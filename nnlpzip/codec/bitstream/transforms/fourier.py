@@ -24,8 +24,8 @@ from nnlpzip.kernels.simd import (
     store_up_to,
 )
 
-TILE_SIZE = LANES * LANES
-MAX_STAGES = 16
+TILE_SIZE = LANES * LANES  # Speed only: the square that is transposed on the stack.
+MAX_FFT_STAGES = 16  # Speed only: room on the stack, more than any legal length needs.
 
 Point = tuple[Vector, Vector]
 
@@ -38,7 +38,9 @@ class Fourier(NamedTuple):
 
 @functools.cache
 def radices_of(length: int) -> tuple[int, ...]:
-    radices, rest = [], length
+    """Fours, a two, and then the odd primes, rising. The order shows in the rounding, so it defines the bits."""
+    radices = []
+    rest = length
     for radix in (4, 2, *range(3, length + 1, 2)):
         while rest % radix == 0:
             radices.append(radix)
@@ -85,28 +87,36 @@ def _put_turned(work: np.ndarray, index: int, point: Point, twiddles: np.ndarray
 
 
 @inlined
-def _mixed(a: Point, b: Point) -> tuple[Point, Point]:
+def _sum_and_difference(a: Point, b: Point) -> tuple[Point, Point]:
     return (a[0] + b[0], a[1] + b[1]), (a[0] - b[0], a[1] - b[1])
 
 
 @inlined
 def _odd_butterfly(work: np.ndarray, at: int, span: int, radix: int, twiddles: np.ndarray, turn: int) -> None:
-    spare, first = len(twiddles), get(work, at)
+    spare = len(twiddles)  # The length of the FFT. Sums and differences are kept past its points.
+    first = get(work, at)
     summed = first
     for j in range(1, radix // 2 + 1):
-        both, apart = _mixed(get(work, at + j * span), get(work, at + (radix - j) * span))
+        both, apart = _sum_and_difference(get(work, at + j * span), get(work, at + (radix - j) * span))
         put(work, spare + 2 * j - 2, both)
         put(work, spare + 2 * j - 1, apart)
-        summed = _mixed(summed, both)[0]
+        summed = _sum_and_difference(summed, both)[0]
     put(work, at, summed)
     for q in range(1, radix // 2 + 1):
-        (a, b), c, d = first, splat(0, float32), splat(0, float32)
-        angle, stride = 0, q * (spare // radix)
+        a, b = first
+        c = splat(0, float32)
+        d = splat(0, float32)
+        angle = 0
+        stride = q * (spare // radix)
         for j in range(radix // 2):
-            angle += stride - spare * (angle + stride >= spare)
+            angle += stride - spare * (angle + stride >= spare)  # Modulo the length, without a branch.
             cosine, sine = twiddles[uint64(angle), 0], twiddles[uint64(angle), 1]
-            both, apart = get(work, spare + 2 * j), get(work, spare + 2 * j + 1)
-            a, b, c, d = a + both[0] * cosine, b + both[1] * cosine, c + apart[0] * sine, d + apart[1] * sine
+            both = get(work, spare + 2 * j)
+            apart = get(work, spare + 2 * j + 1)
+            a = a + both[0] * cosine
+            b = b + both[1] * cosine
+            c = c + apart[0] * sine
+            d = d + apart[1] * sine
         _put_turned(work, at + q * span, (a + d, b - c), twiddles, q * turn)
         _put_turned(work, at + (radix - q) * span, (a - d, b + c), twiddles, (radix - q) * turn)
 
@@ -114,17 +124,18 @@ def _odd_butterfly(work: np.ndarray, at: int, span: int, radix: int, twiddles: n
 @helper
 def _stage(work: np.ndarray, first: int, span: int, radix: int, twiddles: np.ndarray, stride: int) -> None:
     for k in range(span):
-        at, turn = first + k, k * stride
+        at = first + k
+        turn = k * stride
         if radix == 4:
-            evens, across = _mixed(get(work, at), get(work, at + 2 * span))
-            odds, (real, imaginary) = _mixed(get(work, at + span), get(work, at + 3 * span))
-            zero, two = _mixed(evens, odds)
+            evens, across = _sum_and_difference(get(work, at), get(work, at + 2 * span))
+            odds, (real, imaginary) = _sum_and_difference(get(work, at + span), get(work, at + 3 * span))
+            zero, two = _sum_and_difference(evens, odds)
             put(work, at, zero)
             _put_turned(work, at + span, (across[0] + imaginary, across[1] - real), twiddles, turn)
             _put_turned(work, at + 2 * span, two, twiddles, 2 * turn)
             _put_turned(work, at + 3 * span, (across[0] - imaginary, across[1] + real), twiddles, 3 * turn)
         elif radix == 2:
-            zero, one = _mixed(get(work, at), get(work, at + span))
+            zero, one = _sum_and_difference(get(work, at), get(work, at + span))
             put(work, at, zero)
             _put_turned(work, at + span, one, twiddles, turn)
         else:
@@ -134,11 +145,16 @@ def _stage(work: np.ndarray, first: int, span: int, radix: int, twiddles: np.nda
 @helper
 def fft(work: np.ndarray, fourier: Fourier) -> None:
     """In place, and depth first for the cache. An odd radix needs room for as many points again as it has."""
-    radices, length = fourier.radices, fourier.places.size
-    starts, spans, strides = scratch(MAX_STAGES, int64), scratch(MAX_STAGES, int64), scratch(MAX_STAGES, int64)
+    radices = fourier.radices
+    length = fourier.places.size
+    starts = scratch(MAX_FFT_STAGES, int64)
+    spans = scratch(MAX_FFT_STAGES, int64)
+    strides = scratch(MAX_FFT_STAGES, int64)
     stride = 1
     for stage, radix in enumerate(radices):
-        starts[stage], spans[stage], strides[stage] = 0, length // (stride * radix), stride
+        starts[stage] = 0
+        spans[stage] = length // (stride * radix)
+        strides[stage] = stride
         stride *= radix
     for first in range(0, length, radices[-1] if radices.size else 1):
         for stage, radix in enumerate(radices):
@@ -150,7 +166,8 @@ def fft(work: np.ndarray, fourier: Fourier) -> None:
 @inlined
 def _shuffled(a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[Vector, ...]:
     """Two perfect shuffles. Five transpose a square of vectors."""
-    (p, q), (r, s) = interleave(a, c), interleave(b, d)
+    p, q = interleave(a, c)
+    r, s = interleave(b, d)
     return interleave(p, r) + interleave(q, s)
 
 
@@ -159,24 +176,33 @@ def _row_pair(source: np.ndarray, starts: np.ndarray, row: int, count: int) -> t
     """The first shuffle."""
     low = load_up_to(source, starts[uint64(row)], count) if row < starts.size else splat(0, float32)
     row += LANES // 2
-    return interleave(low, load_up_to(source, starts[uint64(row)], count) if row < starts.size else splat(0, float32))
+    high = load_up_to(source, starts[uint64(row)], count) if row < starts.size else splat(0, float32)
+    return interleave(low, high)
 
 
 @helper
 def _transpose(source: np.ndarray, starts: np.ndarray, target: np.ndarray, places: np.ndarray, width: int) -> None:
     """From up to 32 rows of `source` to up to 32 of `target`, which are `width` long. Missing rows are zeros."""
-    tile, count = scratch(TILE_SIZE, float32), places.size
+    tile = scratch(TILE_SIZE, float32)
+    count = places.size
     for row in range(4):
-        a, b = _row_pair(source, starts, row, count), _row_pair(source, starts, row + 4, count)
-        c, d = _row_pair(source, starts, row + 8, count), _row_pair(source, starts, row + 12, count)
-        low, high = _shuffled(a[0], b[0], c[0], d[0]), _shuffled(a[1], b[1], c[1], d[1])
+        a = _row_pair(source, starts, row, count)
+        b = _row_pair(source, starts, row + 4, count)
+        c = _row_pair(source, starts, row + 8, count)
+        d = _row_pair(source, starts, row + 12, count)
+        low = _shuffled(a[0], b[0], c[0], d[0])
+        high = _shuffled(a[1], b[1], c[1], d[1])
         put(tile, 4 * row, (low[0], low[1]))
         put(tile, 4 * row + 1, (low[2], low[3]))
         put(tile, 4 * row + 2, (high[0], high[1]))
         put(tile, 4 * row + 3, (high[2], high[3]))
     for first in range(0, places.size, 4):
         at = first * 8
-        p, q, r, s = _shuffled(load(tile, at), load(tile, at + 256), load(tile, at + 512), load(tile, at + 768))
+        top = load(tile, at)
+        upper = load(tile, at + TILE_SIZE // 4)
+        lower = load(tile, at + TILE_SIZE // 2)
+        bottom = load(tile, at + 3 * TILE_SIZE // 4)
+        p, q, r, s = _shuffled(top, upper, lower, bottom)
         store_up_to(target, places[first], p, width)
         if first + 1 < places.size:
             store_up_to(target, places[first + 1], q, width)

@@ -21,8 +21,10 @@ from nnlpzip.codec.bitstream.transforms.fourier import (
 from nnlpzip.kernels.jit import kernel
 from nnlpzip.kernels.simd import LANES, load, reverse, store
 
-MIN_BLOCK_BITS, MAX_BLOCK_BITS = 5, 15
-KAISER_BETA = 8.0
+MIN_BLOCK_BITS = 5  # The smallest MDCT block is 32 samples.
+MAX_BLOCK_BITS = 15  # The largest is one stretch.
+KAISER_BETA = 8.0  # The shape of the MDCT's window.
+KAISER_SERIES_TERMS = 24  # Of the Bessel function's power series.
 
 
 @functools.cache
@@ -31,8 +33,9 @@ def _windows(widest: int) -> np.ndarray:
     windows = np.zeros(4 * widest, float32)
     for half in (1 << bits for bits in range(widest.bit_length())):
         position = np.arange(2 * half + 1) / half - 1
-        argument, kaiser = (1 - position * position) * (KAISER_BETA * KAISER_BETA / 4), np.ones(position.size)
-        for order in range(24, 0, -1):
+        argument = (1 - position * position) * (KAISER_BETA * KAISER_BETA / 4)
+        kaiser = np.ones(position.size)
+        for order in range(KAISER_SERIES_TERMS, 0, -1):
             kaiser = 1 + kaiser * argument / (order * order)
         sums = np.cumsum(kaiser)
         windows[2 * half : 4 * half] = np.sqrt(sums[:-1] / sums[-1])
@@ -41,7 +44,9 @@ def _windows(widest: int) -> np.ndarray:
 
 def fold(source: np.ndarray, target: np.ndarray, borders: np.ndarray, halves: np.ndarray, inverse: bool) -> None:
     """In each row, mix the cells within `halves`, powers of two or 0, of `borders`. Other cells are not copied."""
-    _fold(source, target, borders, halves, _windows(max(int(halves.max(initial=0)), 1)), -1.0 if inverse else 1.0)
+    widest = max(int(halves.max(initial=0)), 1)
+    sign = -1.0 if inverse else 1.0
+    _fold(source, target, borders, halves, _windows(widest), sign)
 
 
 @kernel
@@ -52,25 +57,34 @@ def _fold(
     for row in range(len(source)):
         old, new = source[row], target[row]
         for index in range(borders.size):
-            border, half = borders[index], halves[index]
+            border = borders[index]
+            half = halves[index]
             for k in range(0, half - LANES + 1, LANES):
-                near, far = load(windows, 3 * half + k), reverse(load(windows, 3 * half - LANES - k)) * turn
-                after, before = load(old, border + k), reverse(load(old, border - LANES - k))
+                near = load(windows, 3 * half + k)
+                far = reverse(load(windows, 3 * half - LANES - k)) * turn
+                after = load(old, border + k)
+                before = reverse(load(old, border - LANES - k))
                 store(new, border + k, near * after + far * before)
                 store(new, border - LANES - k, reverse(near * before - far * after))
             for k in range(half % LANES):
-                close, distant = windows[3 * half + k], windows[3 * half - 1 - k] * turn
+                close = windows[3 * half + k]
+                distant = windows[3 * half - 1 - k] * turn
                 right, left = old[border + k], old[border - 1 - k]
-                new[border + k], new[border - 1 - k] = close * right + distant * left, close * left - distant * right
+                new[border + k] = close * right + distant * left
+                new[border - 1 - k] = close * left - distant * right
 
 
 @functools.cache
 def _tables(size: int) -> tuple[Fourier, np.ndarray, np.ndarray]:
     """The FFT; twiddles for before and after it; and each item's place in the work area, on the way in and out."""
-    fourier, index = fourier_of(size // 2), np.arange(size // 2)
-    twiddles = np.stack([turns(4 * index + 1, 8 * size, math.sqrt(2 / size)), turns(4 * index, 8 * size)])
+    fourier = fourier_of(size // 2)
+    index = np.arange(size // 2)
+    before = turns(4 * index + 1, 8 * size, math.sqrt(2 / size))
+    after = turns(4 * index, 8 * size)
+    twiddles = np.stack([before, after])
     rows = np.empty((2, size), np.int64)
-    rows[:, 0::2] = 2 * index, 2 * fourier.places
+    rows[0, 0::2] = 2 * index
+    rows[1, 0::2] = 2 * fourier.places
     rows[:, ::-2] = rows[:, 0::2] + 1
     return fourier, twiddles, rows * LANES
 
@@ -80,16 +94,6 @@ def dct4(
 ) -> None:
     """Transform blocks of `size` cells from one flat array into another, or the same. It is its own inverse."""
     _dct4(source, source_starts, target, target_starts, *_tables(size), aligned(size * LANES))
-
-
-def even_spectra(signal: np.ndarray, size: int) -> np.ndarray:
-    """(row, block, frequency) for rows of whole blocks of one size."""
-    spectra = np.empty_like(signal)
-    spectra[:, : size // 2], spectra[:, -size // 2 :] = signal[:, : size // 2], signal[:, -size // 2 :]
-    borders, starts = np.arange(size, signal.shape[1], size), np.arange(0, signal.size, size)
-    fold(signal, spectra, borders, np.full(borders.size, size // 2), inverse=False)
-    dct4(spectra.reshape(-1), starts, spectra.reshape(-1), starts, size)
-    return spectra.reshape(len(signal), -1, size)
 
 
 @kernel
@@ -112,3 +116,15 @@ def _dct4(
             real, imaginary = turned(get(work, place), twiddles[1], index)
             put(work, place, (real, 0 - imaginary))
         write_lines(work, rows[1], target, target_starts[first : first + LANES])
+
+
+def even_spectra(signal: np.ndarray, size: int) -> np.ndarray:
+    """(row, block, frequency) for rows of whole blocks of one size."""
+    spectra = np.empty_like(signal)
+    spectra[:, : size // 2] = signal[:, : size // 2]
+    spectra[:, -size // 2 :] = signal[:, -size // 2 :]
+    borders = np.arange(size, signal.shape[1], size)
+    starts = np.arange(0, signal.size, size)
+    fold(signal, spectra, borders, np.full(borders.size, size // 2), inverse=False)
+    dct4(spectra.reshape(-1), starts, spectra.reshape(-1), starts, size)
+    return spectra.reshape(len(signal), -1, size)

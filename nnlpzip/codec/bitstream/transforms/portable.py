@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-OCTAVE_STEPS = 64
+OCTAVE_STEPS = 64  # `power_of_two` counts in this many steps to the octave.
+SINE_SERIES_ORDER = 20  # The sine's Taylor series runs to one power above this.
 
 
 def _powers() -> np.ndarray:
     ratio = 2.0
-    for _ in range(6):
+    for _ in range(OCTAVE_STEPS.bit_length() - 1):
         ratio = math.sqrt(ratio)
     return np.cumprod([1.0] + [ratio] * (OCTAVE_STEPS - 1))
 
@@ -26,8 +27,9 @@ def sine_of_turns(numerators: np.ndarray, denominator: int) -> np.ndarray:
     """sin(2 pi numerators / denominator) for integers, by a Taylor series on a quarter turn."""
     half_turns, rest = np.divmod(2 * numerators, denominator)
     angle = np.minimum(rest, denominator - rest) / denominator * math.pi
-    square, series = angle * angle, np.ones(angle.shape)
-    for order in range(20, 0, -2):
+    square = angle * angle
+    series = np.ones(angle.shape)
+    for order in range(SINE_SERIES_ORDER, 0, -2):
         series = 1 - series * square / (order * (order + 1))
     return angle * series * (1 - 2 * (half_turns % 2))
 

@@ -12,6 +12,7 @@ from typing import final
 import numpy as np
 from numpy import float32
 
+from nnlpzip.codec.bitstream.transforms.matrices import along_axis
 from nnlpzip.kernels.jit import helper, kernel
 
 
@@ -25,20 +26,33 @@ class Rotation:
     @functools.cached_property
     def matrices(self) -> tuple[np.ndarray, np.ndarray]:
         """The forward matrix and its transpose."""
-        matrix, work = np.eye(self.side), np.empty((2, self.side))
+        matrix = np.eye(self.side)
+        work = np.empty((2, self.side))
         _reflect_all(self.entries, self.rank, matrix, work)
         return matrix.astype(float32), np.ascontiguousarray(matrix.T, float32)
 
+    def along(self, grid: np.ndarray, axis: int, inverse: bool = False) -> np.ndarray:
+        """A new array with each line along `axis` rotated."""
+        forward, backward = self.matrices
+        if inverse:
+            return along_axis(grid, axis, backward, forward)
+        return along_axis(grid, axis, forward, backward)
+
 
 def count_entries(side: int, rank: int) -> int:
+    """side + (side - 1) + ..., for `rank` vectors."""
     return rank * (2 * side - rank + 1) // 2
 
 
 @helper
 def reflect(entries: np.ndarray, matrix: np.ndarray, work: np.ndarray) -> None:
     """Apply one reflection to the last `entries.size` rows of `matrix`."""
-    length, width = entries.size, matrix.shape[1]
-    first, normal, products, squared = len(matrix) - length, work[0], work[1], 0.0
+    length = entries.size
+    width = matrix.shape[1]
+    first = len(matrix) - length
+    normal = work[0]
+    products = work[1]
+    squared = 0.0
     for i in range(length):
         normal[i] = entries[i]
         squared += normal[i] * normal[i]
@@ -50,11 +64,13 @@ def reflect(entries: np.ndarray, matrix: np.ndarray, work: np.ndarray) -> None:
     for column in range(width):
         products[column] = 0
     for i in range(length):
-        row, weight = matrix[first + i], normal[i]
+        row = matrix[first + i]
+        weight = normal[i]
         for column in range(width):
             products[column] += weight * row[column]
     for i in range(length):
-        row, weight = matrix[first + i], normal[i] * factor
+        row = matrix[first + i]
+        weight = normal[i] * factor
         for column in range(width):
             row[column] -= weight * products[column]
 
