@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nnlpzip.arrays import Kind
 from nnlpzip.codec.bitstream.layers.outline import OWN_MODEL, Outline
-from nnlpzip.codec.bitstream.layers.plan import Axis, Pyramid, uniform_plan
+from nnlpzip.codec.bitstream.layers.plan import Axis, Plan, Pyramid, uniform_plan
 from nnlpzip.codec.bitstream.network.model import Model
 from nnlpzip.codec.encoder.frame import Frame
 from nnlpzip.codec.encoder.kinds import classify
@@ -17,56 +18,94 @@ from nnlpzip.codec.encoder.layers.stack import Stack
 from nnlpzip.codec.encoder.planning import planner
 from nnlpzip.codec.encoder.presets import PRESETS
 from nnlpzip.codec.encoder.promises.promise import promise_for
+from nnlpzip.codec.encoder.rate.aims import Aims, noise_for
 from nnlpzip.codec.encoder.rate.max_error import meet_bound
-from nnlpzip.codec.encoder.rate.mean_square import Fitting, noise_for, within_reach
+from nnlpzip.codec.encoder.rate.noise_layers import NoiseLayer, within_reach
 from nnlpzip.codec.encoder.samples import normalise
 from nnlpzip.codec.encoder.task import Task
 from nnlpzip.settings import Effort, Settings, Target
 
 CASE_VALUES = 1 << 17
-KIND_SHARES = {Kind.STREAM: 0.4, Kind.GRID: 0.52, Kind.MATRIX: 0.08}
-NOISE_SHARE, FIELD_SHARE = 0.07, 0.1  # Of the cases, which are generated.
-BOUNDED_SHARE = 0.25
+KIND_SHARES = {Kind.STREAM: 0.4, Kind.GRID: 0.52, Kind.MATRIX: 0.08}  # Of the cases that come from the corpus.
+NOISE_SHARE = 0.07  # Of the cases: generated white noise.
+FIELD_SHARE = 0.1  # Of the cases: generated fields.
+COARSE_NOISE_SHARE = 0.7  # Of the noise: coded at a low SNR.
+BOUNDED_SHARE = 0.25  # Of the cases: coded to `max_error`, not to `rmse`.
+ROUNDED_SHARE = 0.7  # Of those that are left to the planner: coded by plain rounding alone.
+RANDOM_PLAN_SHARE = 0.25  # So that the network also meets plans that suit their data badly.
+TRANSPOSED_SHARE = 0.3  # Of the pieces of grids.
+BOUND_PER_RMS = 1.7  # As for uniform errors.
+
+# The range of SNRs for each kind of case.
+COARSE_NOISE_DB = (2, 16)
+FINE_NOISE_DB = (16, 60)
+FIELD_DB = (15, 80)
+LEAST_CORPUS_DB = 13
+CORPUS_DB_SPAN = 55
+CORPUS_DB_SKEW = 1.4  # Towards the low end.
+
+
+class _TrainingCase(NamedTuple):
+    values: np.ndarray
+    kind: Kind
+    snr_db: float
+    is_noise: bool = False
 
 
 class Corpus:
     def __init__(self, arrays: list[np.ndarray], rng: np.random.Generator) -> None:
-        self._rng, self._arrays = rng, [(array, classify(array.shape, array)) for array in arrays]
+        self._rng = rng
+        self._arrays = [(array, classify(array.shape, array)) for array in arrays]
         kinds = [kind for _, kind in self._arrays]
         chances = np.array([KIND_SHARES[kind] / kinds.count(kind) for kind in kinds])
         self._chances = chances / chances.sum()
 
     def run_case(self, model: Model, attach: Callable[[Engine], Engine], effort: Effort, noise_share: float) -> None:
         """Encode a piece of one array, to a random target, with an engine that `attach` may watch."""
-        rng, draw = self._rng, self._rng.random()
-        if is_noise := draw < noise_share:
-            values, kind, db = (
-                _noise(rng),
-                Kind.MATRIX,
-                rng.uniform(2, 16) if draw < noise_share * 0.7 else rng.uniform(16, 60),
-            )
-        elif draw < noise_share + FIELD_SHARE:
-            values, kind, db = _field(rng), Kind.GRID, rng.uniform(15, 80)
-        else:
-            values, kind = self._arrays[rng.choice(len(self._arrays), p=self._chances)]
-            values, db = _piece(rng, values, kind), 13 + 55 * rng.random() ** 1.4
-        samples, bounded = normalise(Frame(values, kind)), rng.random() < BOUNDED_SHARE
-        if not (error := samples.moments.deviation * 10 ** (-db / 20) * 2.0**samples.restorer.domain.exponent):
+        rng = self._rng
+        case = self._draw_case(noise_share)
+        samples = normalise(Frame(case.values, case.kind))
+        bounded = rng.random() < BOUNDED_SHARE
+        error = samples.moments.deviation * 10 ** (-case.snr_db / 20) * 2.0**samples.restorer.domain.exponent
+        if not error:
             return
-        target = Target("max_error", 1.7 * error, True) if bounded else Target("rmse", error, True)
-        samples, promise = promise_for(samples, Frame(values, kind, Settings(target)))
-        preset, n_axes = PRESETS[effort], samples.working.ndim
-        task = Task(samples, promise, preset, attach(Engine(model, preset.options)), OWN_MODEL)
-        if is_noise:
-            task = replace(task, plan=uniform_plan(Pyramid.PLAIN, n_axes))
-        elif rng.random() < 0.25:
-            plans = [plan for plan in planner.all_plans(samples.working.shape) if Axis.ROTATION not in plan.axes]
-            task = replace(task, plan=plans[rng.integers(len(plans))])
-        stack = Stack(Outline(n_axes, OWN_MODEL))
+        target = Target("max_error", BOUND_PER_RMS * error, True) if bounded else Target("rmse", error, True)
+        samples, promise = promise_for(samples, Frame(case.values, case.kind, Settings(target)))
+        preset = PRESETS[effort]
+        engine = attach(Engine(model, preset.options))
+        task = Task(samples, promise, preset, engine, plan=self._draw_plan(case, samples.working.shape))
+        empty = Stack(Outline(samples.working.ndim, OWN_MODEL))
         if bounded:
-            meet_bound(replace(task, noise_share=0.0 if task.plan is None and rng.random() < 0.7 else None), stack)
-        elif found := within_reach(task, stack, noise := noise_for(task)):
-            Fitting(task, *found, noise, task.plan).code()
+            if task.plan is None and rng.random() < ROUNDED_SHARE:
+                task = replace(task, noise_share=0.0)
+            meet_bound(task, empty)
+            return
+        noise = noise_for(task, Aims.first(promise))
+        reached = within_reach(task, empty, noise)
+        if reached is not None:
+            base, weighted = reached
+            NoiseLayer(task, base, weighted, noise, task.plan).code()
+
+    def _draw_case(self, noise_share: float) -> _TrainingCase:
+        rng = self._rng
+        draw = rng.random()
+        if draw < noise_share:
+            db_range = COARSE_NOISE_DB if draw < noise_share * COARSE_NOISE_SHARE else FINE_NOISE_DB
+            return _TrainingCase(_noise(rng), Kind.MATRIX, rng.uniform(*db_range), is_noise=True)
+        if draw < noise_share + FIELD_SHARE:
+            return _TrainingCase(_field(rng), Kind.GRID, rng.uniform(*FIELD_DB))
+        values, kind = self._arrays[rng.choice(len(self._arrays), p=self._chances)]
+        piece = _piece(rng, values, kind)
+        return _TrainingCase(piece, kind, LEAST_CORPUS_DB + CORPUS_DB_SPAN * rng.random() ** CORPUS_DB_SKEW)
+
+    def _draw_plan(self, case: _TrainingCase, shape: tuple[int, ...]) -> Plan | None:
+        """None leaves it to the planner."""
+        if case.is_noise:
+            return uniform_plan(Pyramid.PLAIN, len(shape))
+        if self._rng.random() >= RANDOM_PLAN_SHARE:
+            return None
+        plans = [plan for plan in planner.all_plans(shape) if Axis.ROTATION not in plan.axes]
+        return plans[self._rng.integers(len(plans))]
 
 
 def _piece(rng: np.random.Generator, values: np.ndarray, kind: Kind) -> np.ndarray:
@@ -80,7 +119,7 @@ def _piece(rng: np.random.Generator, values: np.ndarray, kind: Kind) -> np.ndarr
     if kind != Kind.GRID:
         return piece
     piece = np.flip(piece, tuple(np.flatnonzero(rng.random(piece.ndim) < 0.5)))
-    return piece.swapaxes(-1, -2) if rng.random() < 0.3 else piece
+    return piece.swapaxes(-1, -2) if rng.random() < TRANSPOSED_SHARE else piece
 
 
 def _shape(rng: np.random.Generator, n_axes: int) -> tuple[int, ...]:
@@ -98,14 +137,17 @@ def _field(rng: np.random.Generator) -> np.ndarray:
     wavenumber = np.sqrt(sum((axis * 2 ** rng.uniform(-0.5, 0.5)) ** 2 for axis in axes)) + 1 / max(shape)
 
     def noise(power: float, cutoff: float) -> np.ndarray:
-        spectrum = (
-            np.fft.rfftn(rng.standard_normal(shape, np.float32)) * wavenumber**-power * np.exp(-cutoff * wavenumber)
-        )
+        white = np.fft.rfftn(rng.standard_normal(shape, np.float32))
+        spectrum = white * wavenumber**-power * np.exp(-cutoff * wavenumber)
         field = np.fft.irfftn(spectrum, shape, range(len(shape)))
         return field / field.std()
 
-    power, cutoff, n_components = rng.uniform(0.5, 2.5), rng.uniform(0, 16), int(rng.choice([0, 0, 1, 2, 3]))
-    field = (
-        np.sqrt(sum(noise(power, cutoff) ** 2 for _ in range(n_components))) if n_components else noise(power, cutoff)
-    )
-    return (field * np.exp(rng.uniform(0, 1) * noise(2.5, 4))).astype(np.float32)
+    power = rng.uniform(0.5, 2.5)
+    cutoff = rng.uniform(0, 16)
+    n_components = int(rng.choice([0, 0, 1, 2, 3]))
+    if n_components:
+        field = np.sqrt(sum(noise(power, cutoff) ** 2 for _ in range(n_components)))
+    else:
+        field = noise(power, cutoff)
+    envelope = np.exp(rng.uniform(0, 1) * noise(power=2.5, cutoff=4))
+    return (field * envelope).astype(np.float32)

@@ -56,6 +56,8 @@ def holed(values: np.ndarray) -> np.ndarray:
 
 
 def planned(array: np.ndarray, plan: Plan, **options: object) -> bytes:
+    """Compress with that plan. The frames nested in the array's own are left to the planner."""
+
     def with_plan(*arguments: object) -> Task:
         task = Task(*arguments)
         return replace(task, plan=plan) if task.samples.working.size == array.size else task

@@ -11,16 +11,43 @@ from nnlpzip.settings import Effort
 class Preset(NamedTuple):
     options: PassOptions
     tolerance: float  # The share of a frame's size that is not worth coding it again for.
-    n_block_sizes: int
+    n_block_sizes: int  # The most that one MDCT layer uses.
     channels_per_probe: int  # Block sizes are chosen on one channel in this many.
-    longest_cosine: int  # The longest axis that may take a cosine transform,
-    longest_rotation: int  # and a rotation.
+    longest_cosine: int  # The longest axis that may take a cosine transform.
+    longest_rotation: int  # The longest axis that may take a rotation.
     speed_penalty: float  # What a slower plan must save, in bits for each cell at high rates.
-    planning_share: float  # Of the frame, for each axis.
+    planning_share: float  # The share of the frame that the probe of each axis holds.
 
 
 PRESETS: dict[Effort, Preset] = {
-    "fast": Preset(PassOptions(CODES[FEW_STATES], False, n_taps=6, thinning=64), 0.08, 1, 64, 256, 128, 0.2, 1 / 128),
-    "default": Preset(PassOptions(CODES[SOME_STATES], True), 0.015, 4, 8, 1024, 1024, 0, 1 / 24),
-    "best": Preset(PassOptions(CODES[MANY_STATES], True, n_taps=32, thinning=3), 0.0005, 11, 1, 1024, 1024, 0, 1 / 4),
+    "fast": Preset(
+        options=PassOptions(CODES[FEW_STATES], network=False, n_taps=6, thinning=64),
+        tolerance=0.08,
+        n_block_sizes=1,
+        channels_per_probe=64,
+        longest_cosine=256,
+        longest_rotation=128,
+        speed_penalty=0.2,
+        planning_share=1 / 128,
+    ),
+    "default": Preset(
+        options=PassOptions(CODES[SOME_STATES], network=True),
+        tolerance=0.015,
+        n_block_sizes=4,
+        channels_per_probe=8,
+        longest_cosine=1024,
+        longest_rotation=1024,
+        speed_penalty=0,
+        planning_share=1 / 24,
+    ),
+    "best": Preset(
+        options=PassOptions(CODES[MANY_STATES], network=True, n_taps=32, thinning=3),
+        tolerance=0.0005,
+        n_block_sizes=11,
+        channels_per_probe=1,
+        longest_cosine=1024,
+        longest_rotation=1024,
+        speed_penalty=0,
+        planning_share=1 / 4,
+    ),
 }

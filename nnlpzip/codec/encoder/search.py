@@ -1,7 +1,8 @@
 """Finds a stack for one frame's promise: by the planner alone, or at the best effort by real trials as well."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,93 +12,125 @@ from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.codec.encoder.frame import Frame
 from nnlpzip.codec.encoder.layers.layer import Engine
 from nnlpzip.codec.encoder.layers.stack import Stack
-from nnlpzip.codec.encoder.passes.options import PassOptions
 from nnlpzip.codec.encoder.planning import planner
 from nnlpzip.codec.encoder.presets import PRESETS
+from nnlpzip.codec.encoder.promises.bands import all_bands_hold
 from nnlpzip.codec.encoder.promises.promise import Promise
-from nnlpzip.codec.encoder.promises.verification import Outcome, finish, verify
+from nnlpzip.codec.encoder.promises.verification import FinishedStack, finish, measure, verified
+from nnlpzip.codec.encoder.rate.aims import Aims
 from nnlpzip.codec.encoder.rate.bits import fill_budget
 from nnlpzip.codec.encoder.rate.max_error import meet_bound
-from nnlpzip.codec.encoder.rate.mean_square import afresh, meet_limits
+from nnlpzip.codec.encoder.rate.mean_square import meet_limits
 from nnlpzip.codec.encoder.samples import Samples
 from nnlpzip.codec.encoder.task import Task
 from nnlpzip.settings import Effort
 from nnlpzip.system.devices import torch_device
 
-TRIED_SHARES = (0.24, 0.35, 0.55, 2.0)
-MIN_LAYER_BYTES = 80
+FIRST_NOISE_SHARE = 0.35  # Under a bound, every plan is tried at this share,
+OTHER_NOISE_SHARES = (0.24, 0.55, 2.0)  # and the best of them at these too.
+MIN_LAYER_BYTES = 80  # In a smaller budget, no layer is added to an estimate.
 
 
 def find_stack(
     frame: Frame, samples: Samples, promise: Promise, n_bytes: int | None = None, estimate: np.ndarray | None = None
-) -> Outcome | None:
+) -> FinishedStack | None:
     """None if no stack keeps the promise, or fits in `n_bytes`. The stack adds to `estimate`, if there is one."""
-    data = frame.settings.model or models.shipped()
+    model_data = frame.settings.model or models.shipped()
+    search = _StackSearch(frame, samples, promise, n_bytes, estimate, model_data)
     if frame.settings.device != "cuda":
-        return _search(frame, samples, promise, n_bytes, estimate, lambda options: Engine(models.load(data), options))
+        return search.run()
     device = torch_device("cuda", "device cuda")
     from nnlpzip.codec.encoder.passes.offload import Offload
 
-    offload = Offload(data, device)
-    outcome = _search(
-        frame, samples, promise, n_bytes, estimate, lambda options: offload.attached(Engine(models.load(data), options))
-    )
+    offload = Offload(model_data, device)
+    found = replace(search, attach=offload.attached).run()
     offload.check()
-    return outcome
+    return found
 
 
-def _search(
-    frame: Frame,
-    samples: Samples,
-    promise: Promise,
-    n_bytes: int | None,
-    estimate: np.ndarray | None,
-    engine_for: Callable[[PassOptions], Engine],
-) -> Outcome | None:
-    settings = frame.settings
-    model_id = models.NEWEST if settings.model is None else OWN_MODEL
+class _StackTrial(NamedTuple):
+    task: Task
+    found: FinishedStack | None
+    cost: float  # Bytes, or under a budget the rms error.
 
-    def task_at(effort: Effort) -> Task:
+
+def _cheapest(trials: list[_StackTrial]) -> _StackTrial:
+    return min(trials, key=lambda trial: trial.cost)
+
+
+@dataclass(frozen=True)
+class _StackSearch:
+    frame: Frame
+    samples: Samples
+    promise: Promise
+    n_bytes: int | None
+    estimate: np.ndarray | None
+    model_data: bytes
+    attach: Callable[[Engine], Engine] | None = None  # Hands an engine's work to a GPU.
+
+    def run(self) -> FinishedStack | None:
+        domain = self.samples.restorer.domain
+        if not self.samples.moments.count or domain.low == domain.high:
+            return verified(self._task_at("fast"), self._stack_on(np.zeros_like(self.samples.working)))
+        aims = Aims.first(self.promise)
+        if self.estimate is not None:  # It may do as it is.
+            task = self._task_at("fast")
+            measurement = measure(task, self._stack_on(self.estimate))
+            if self.n_bytes is not None and self.n_bytes < MIN_LAYER_BYTES:
+                return finish(task, measurement)
+            if self.n_bytes is None and not measurement.offenders.size:
+                shortfalls = self.promise.band_shortfalls(measurement.errors)
+                if all_bands_hold(shortfalls):
+                    return finish(task, measurement)
+                aims = aims.after_band_shortfalls(shortfalls)
+        if self.frame.settings.effort == "best":
+            return self._best_of_trials(aims)
+        return self._code(self._task_at(self.frame.settings.effort), aims)
+
+    def _task_at(self, effort: Effort) -> Task:
         preset = PRESETS[effort]
-        return Task(samples, promise, preset, engine_for(preset.options), model_id, frame.start, frame.traits.pcm)
+        engine = Engine(models.load(self.model_data), preset.options)
+        if self.attach is not None:
+            engine = self.attach(engine)
+        return Task(self.samples, self.promise, preset, engine, self.frame.start, self.frame.traits.pcm)
 
-    def run(task: Task) -> Outcome | None:
-        stack = Stack(Outline(samples.working.ndim, model_id), estimate)
-        if n_bytes is not None:
-            return fill_budget(task, stack, n_bytes)
-        if promise.bound is not None:
-            return meet_bound(task, stack)
-        return meet_limits(afresh(task) if settings.effort == "best" else task, stack)
+    def _stack_on(self, estimate: np.ndarray | None) -> Stack:
+        model_id = models.NEWEST if self.frame.settings.model is None else OWN_MODEL
+        return Stack(Outline(self.samples.working.ndim, model_id), estimate)
 
-    def rank(outcome: Outcome | None) -> float:
-        if outcome is None:
-            return np.inf
-        return outcome.n_bytes if n_bytes is None else np.hypot(outcome.errors.mean, outcome.errors.deviation)
+    def _code(self, task: Task, aims: Aims) -> FinishedStack | None:
+        base = self._stack_on(self.estimate)
+        if self.n_bytes is not None:
+            return fill_budget(task, base, self.n_bytes)
+        if self.promise.bound is not None:
+            return meet_bound(task, base)
+        return meet_limits(task, base, aims)
 
-    if not samples.moments.count or samples.restorer.domain.low == samples.restorer.domain.high:
-        empty = Stack(Outline(samples.working.ndim, model_id), np.zeros_like(samples.working))
-        return finish(task_at("fast"), verify(task_at("fast"), empty))
-    if estimate is not None:  # It may do as it is.
-        task = task_at("fast")
-        verdict = verify(task, Stack(Outline(samples.working.ndim, model_id), estimate))
-        if n_bytes is not None and n_bytes < MIN_LAYER_BYTES:
-            return finish(task, verdict)
-        if n_bytes is None and not verdict.offenders.size and (not promise.bands or promise.bands.hold(verdict.errors)):
-            return finish(task, verdict)
-    if settings.effort != "best":
-        return run(task_at(settings.effort))
+    def _best_of_trials(self, aims: Aims) -> FinishedStack | None:
+        """Compare plans at the default effort, and code the winner again at the best. All start from the same aims."""
+        task = self._task_at("default")
+        trials = [self._try(task, aims)]
+        if self.promise.bound is not None:
+            trials += self._try_plans_under_bound(task, aims)
+        elif self.promise.stretches is None:  # Stretches always take the MDCT.
+            plans = planner.all_plans(self.samples.working.shape)
+            trials += [self._try(replace(task, plan=plan), aims) for plan in plans]
+        winner = _cheapest(trials)
+        final = replace(self._task_at("best"), plan=winner.task.plan, noise_share=winner.task.noise_share)
+        return _cheapest([winner, self._try(final, aims)]).found
 
-    task = task_at("default")
-    trials = [(run(task), task)]
-    if promise.stretches is None:
-        plans = planner.all_plans(samples.working.shape)
-        first_share = None if promise.bound is None else TRIED_SHARES[1]
-        variants = [replace(task, plan=plan, noise_share=first_share) for plan in plans]
-        trials += [(run(variant), variant) for variant in variants]
-        if promise.bound is not None:
-            leader = min(trials[1:], key=lambda trial: rank(trial[0]))[1]
-            variants = [replace(leader, noise_share=share) for share in TRIED_SHARES if share != leader.noise_share]
-            variants += [replace(task, plan=plan, noise_share=0.0) for plan in plans if skips_holes(plan)]
-            trials += [(run(variant), variant) for variant in variants]
-    outcome, winner = min(trials, key=lambda trial: rank(trial[0]))
-    return min(outcome, run(replace(task_at("best"), plan=winner.plan, noise_share=winner.noise_share)), key=rank)
+    def _try_plans_under_bound(self, task: Task, aims: Aims) -> list[_StackTrial]:
+        plans = planner.all_plans(self.samples.working.shape)
+        trials = [self._try(replace(task, plan=plan, noise_share=FIRST_NOISE_SHARE), aims) for plan in plans]
+        leader = _cheapest(trials).task
+        variants = [replace(leader, noise_share=share) for share in OTHER_NOISE_SHARES]
+        variants += [replace(task, plan=plan, noise_share=0.0) for plan in plans if skips_holes(plan)]
+        return trials + [self._try(variant, aims) for variant in variants]
+
+    def _try(self, task: Task, aims: Aims) -> _StackTrial:
+        found = self._code(task, aims)
+        if found is None:
+            return _StackTrial(task, None, np.inf)
+        if self.n_bytes is None:
+            return _StackTrial(task, found, found.n_bytes)
+        return _StackTrial(task, found, np.hypot(found.errors.mean, found.errors.deviation))

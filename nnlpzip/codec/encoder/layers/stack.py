@@ -20,12 +20,22 @@ class Stack:
     estimate: np.ndarray | None = None
     stream: Stream = field(default_factory=lambda: Stream(rans.new_encoder()))
 
+    @property
+    def n_layers(self) -> int:
+        return len(self.outline.headers)
+
+    def residual(self, working: np.ndarray, whole: bool = False) -> np.ndarray:
+        """What the next layer is to code. A `whole` layer starts from the nearest whole numbers."""
+        if self.estimate is None:
+            return working
+        return working - (np.rint(self.estimate) if whole else self.estimate)
+
     def plus(
-        self, layer: Layer, engine: Engine, step: float, steering: tuple[float, np.ndarray] | None = None
+        self, layer: Layer, engine: Engine, step: float, rate_control: tuple[float, np.ndarray] | None = None
     ) -> "Stack":
-        """A new stack with one more layer."""
+        """A new stack with one more layer. `rate_control` is a budget and its forecast, for passes that adapt."""
         stream = self.stream.fork()
-        header, grids = layer.code(stream, engine, step, steering)
+        header, grids = layer.code(stream, engine, step, rate_control)
         outline = self.outline._replace(headers=(*self.outline.headers, header))
         return Stack(outline, added(self.estimate, layer.rebuild(grids), header), stream)
 
@@ -35,4 +45,6 @@ class Stack:
             stream = stream.fork()
             code_corrections(stream, self.estimate.size, rounds)
         outline = self.outline._replace(corrected=bool(rounds))
-        return outline, rans.finish(stream.coder) if rounds or outline.headers else b""
+        if not rounds and not outline.headers:
+            return outline, b""
+        return outline, rans.finish(stream.coder)

@@ -1,40 +1,30 @@
 """The encoder's choice of MDCT blocks."""
 
 import numpy as np
-from numpy import float32, uint64
+from numpy import float32
 
 from nnlpzip.arrays import STRETCH_SAMPLES
 from nnlpzip.codec.bitstream.layers.lapped import extended
-from nnlpzip.codec.bitstream.network.model import UNIT
-from nnlpzip.codec.bitstream.passes.context import log2_units
 from nnlpzip.codec.bitstream.transforms import mdct
+from nnlpzip.codec.encoder.planning.costs import block_bits
 from nnlpzip.codec.encoder.task import Task
-from nnlpzip.kernels.jit import kernel
-from nnlpzip.kernels.simd import LANES, convert, load, minimum, splat, total
 
 N_PROBES = 4  # Stretches that say which block sizes are worth a full search.
-MAX_UNPROBED = 6 * STRETCH_SAMPLES
-ALL_SIZES = mdct.MAX_BLOCK_BITS - mdct.MIN_BLOCK_BITS + 1  # The largest is slow to try, and seldom the best.
+MAX_UNPROBED = 6 * STRETCH_SAMPLES  # A shorter stream is searched in full.
+LOUDNESS_SAMPLES = 256  # Of each channel, to rank the channels.
+SLOPE_STRIDE = 64  # One slope in this many shows where the bits will go.
+SILENT_WEIGHT = 1.001  # Just above 1, so that the probes of a silent channel still spread out.
+ALL_SIZES = mdct.MAX_BLOCK_BITS - mdct.MIN_BLOCK_BITS + 1
 SPLIT_PENALTY = 1.02  # Halving a block shortens its neighbours' overlaps, which the search does not see.
-PLANE_BITS = 800  # What one more block size costs in side information and lost context.
+SPLIT_BITS = 8  # The side information of a split.
+PLANE_BITS = 800  # What one more block size costs in side information and lost context,
+PLANE_GAIN = 0.998  # and the factor by which it must cut the cost besides.
 
 
-@kernel
-def block_bits(spectra: np.ndarray, size: int, steps: np.ndarray, bits: np.ndarray) -> None:
-    """A rough cost for each block of `size` flat coefficients."""
-    for block in range(bits.size):
-        summed, per_step = splat(0, float32), float32(1 / steps[uint64(block)])
-        for at in range(block * size, (block + 1) * size, LANES):
-            value = load(spectra, at) * per_step
-            summed += convert(log2_units(minimum(value * value, 1e30) + 1), float32)
-        bits[uint64(block)] = total(summed) * (0.5 / UNIT)
-
-
-def rough_bits(coefficients: np.ndarray, step: float) -> float:
-    """On the same scale as the cost of blocks."""
-    flat, bits = coefficients.reshape(-1), np.zeros(1)
-    block_bits(flat, flat.size // LANES * LANES, np.array([step]), bits)
-    return float(bits[0])
+def uniform_steps(grid: np.ndarray, step: float) -> np.ndarray:
+    """The same step for each channel and stretch."""
+    n_channels, length = grid.shape
+    return np.full((n_channels, -(-length // STRETCH_SAMPLES)), step)
 
 
 def probed_channels(task: Task, grid: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,8 +32,10 @@ def probed_channels(task: Task, grid: np.ndarray, steps: np.ndarray) -> tuple[np
     n_probed = -(-len(grid) // task.preset.channels_per_probe)
     if n_probed == len(grid):
         return grid, steps
-    loudest = np.argsort(-np.abs(grid[:, :: 1 + grid.shape[1] // 256]).sum(1) / steps.mean(1), kind="stable")
-    picked = loudest[: len(grid) // 2 : max(len(grid) // 2 // n_probed, 1)]
+    stride = 1 + grid.shape[1] // LOUDNESS_SAMPLES
+    loudness = np.abs(grid[:, ::stride]).sum(1) / steps.mean(1)
+    louder_half = np.argsort(-loudness, kind="stable")[: len(grid) // 2]
+    picked = louder_half[:: max(len(louder_half) // n_probed, 1)]
     return grid[picked], steps[picked]
 
 
@@ -57,35 +49,43 @@ def _costs(signal: np.ndarray, size_bits: int, steps: np.ndarray) -> np.ndarray:
     return bits.sum(0)
 
 
-def _probe_costs(row: np.ndarray, steps: np.ndarray, sizes: list[int]) -> dict[int, np.ndarray]:
-    """`_costs` for a few inner stretches, picked where the bits will go."""
+def _probed_stretches(row: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A few inner stretches, picked where the bits will go."""
     stretches = row[: row.size // STRETCH_SAMPLES * STRETCH_SAMPLES].reshape(-1, STRETCH_SAMPLES)
-    slopes = (stretches[1:-1, 1::64] - stretches[1:-1, ::64]) / steps[1 : len(stretches) - 1, None]
-    weights = np.log2(1.001 + slopes * slopes).sum(1).cumsum()
-    picked = 1 + np.searchsorted(weights[:-1], (np.arange(N_PROBES) + 0.5) * (weights[-1] / N_PROBES))
-    costs = {}
-    for size_bits in sizes:
-        size, half = 1 << size_bits, 1 << size_bits - 1
-        pieces = np.array([row[start - half : start + STRETCH_SAMPLES + half] for start in picked * STRETCH_SAMPLES])
-        borders, flat = np.arange(half, pieces.shape[1], size), pieces.reshape(-1)
-        mdct.fold(pieces, pieces, borders, np.full(borders.size, half), inverse=False)
-        starts = (np.arange(0, flat.size, pieces.shape[1])[:, None] + borders[:-1]).ravel()
-        spectra, costs[size_bits] = np.empty(starts.size * size, float32), np.empty(starts.size)
-        mdct.dct4(flat, starts, spectra, np.arange(0, spectra.size, size), size)
-        block_bits(spectra, size, np.repeat(steps[picked], STRETCH_SAMPLES // size), costs[size_bits])
-    return costs
+    inner = stretches[1:-1]
+    slopes = (inner[:, 1::SLOPE_STRIDE] - inner[:, ::SLOPE_STRIDE]) / steps[1 : len(stretches) - 1, None]
+    weights = np.log2(SILENT_WEIGHT + slopes * slopes).sum(1).cumsum()
+    quantiles = (np.arange(N_PROBES) + 0.5) * (weights[-1] / N_PROBES)
+    return 1 + np.searchsorted(weights[:-1], quantiles)
+
+
+def _probe_costs(row: np.ndarray, size_bits: int, steps: np.ndarray, stretches: np.ndarray) -> np.ndarray:
+    """`_costs` for those stretches alone."""
+    size = 1 << size_bits
+    half = size // 2
+    pieces = np.array([row[start - half : start + STRETCH_SAMPLES + half] for start in stretches * STRETCH_SAMPLES])
+    borders = np.arange(half, pieces.shape[1], size)
+    mdct.fold(pieces, pieces, borders, np.full(borders.size, half), inverse=False)
+    starts = (np.arange(0, pieces.size, pieces.shape[1])[:, None] + borders[:-1]).ravel()
+    spectra = np.empty(starts.size * size, float32)
+    mdct.dct4(pieces.reshape(-1), starts, spectra, np.arange(0, spectra.size, size), size)
+    bits = np.empty(starts.size)
+    block_bits(spectra, size, np.repeat(steps[stretches], STRETCH_SAMPLES // size), bits)
+    return bits
 
 
 def _partition(costs: dict[int, np.ndarray]) -> tuple[np.ndarray, float]:
     """The cheapest tiling by aligned blocks of the given sizes: each block's size in bits, and the total cost."""
     sizes = sorted(costs)
-    best, chosen = costs[sizes[0]], np.full(costs[sizes[0]].size, sizes[0])
+    best = costs[sizes[0]]
+    chosen = np.full(best.size, sizes[0])
     for bits in sizes[1:]:
         split = best.reshape(costs[bits].size, -1).sum(1)
-        keep_whole = costs[bits] <= split * SPLIT_PENALTY + 8
+        keep_whole = costs[bits] <= split * SPLIT_PENALTY + SPLIT_BITS
         best = np.where(keep_whole, costs[bits], split)
         chosen.reshape(keep_whole.size, -1)[keep_whole] = bits
-    firsts = np.arange(chosen.size) << sizes[0] & ((1 << chosen) - 1) == 0
+    starts = np.arange(chosen.size) << sizes[0]
+    firsts = (starts & ((1 << chosen) - 1)) == 0
     return chosen[firsts], float(best.sum())
 
 
@@ -95,24 +95,32 @@ def choose_blocks(signal: np.ndarray, steps: np.ndarray, n_sizes: int) -> tuple[
     `steps` has one item for each row and stretch.
     """
     length = signal.shape[1]
-    top = min(max(length.bit_length() - 3, mdct.MIN_BLOCK_BITS), mdct.MAX_BLOCK_BITS - (n_sizes < ALL_SIZES))
+    largest = mdct.MAX_BLOCK_BITS
+    if n_sizes < ALL_SIZES:  # The largest is slow to try, and seldom the best.
+        largest -= 1
+    top = min(max(length.bit_length() - 3, mdct.MIN_BLOCK_BITS), largest)
     sizes = list(range(mdct.MIN_BLOCK_BITS, top + 1))
     if length > MAX_UNPROBED and n_sizes < len(sizes):
-        sizes = sorted(_useful_sizes(_probe_costs(signal[0], steps[0], sizes), n_sizes, 0))
+        stretches = _probed_stretches(signal[0], steps[0])
+        probed = {bits: _probe_costs(signal[0], bits, steps[0], stretches) for bits in sizes}
+        sizes = sorted(_useful_sizes(probed, n_sizes, price=0))
     signal = extended(signal, -(-length >> sizes[-1]) << sizes[-1])
     costs = {bits: _costs(signal, bits, steps) for bits in sizes}
     size_bits, cost = _partition(_useful_sizes(costs, n_sizes, PLANE_BITS))
-    return size_bits[: np.searchsorted(np.cumsum(1 << size_bits), length) + 1], cost
+    n_blocks = np.searchsorted(np.cumsum(1 << size_bits), length) + 1
+    return size_bits[:n_blocks], cost
 
 
 def _useful_sizes(costs: dict[int, np.ndarray], most: int, price: float) -> dict[int, np.ndarray]:
     """Start from the best single size, and add the size that saves most while that is more than its price."""
     first = min(costs, key=lambda bits: costs[bits].sum())
-    kept, cost = {first: costs[first]}, costs[first].sum()
+    kept = {first: costs[first]}
+    cost = costs[first].sum()
     while len(kept) < min(most, len(costs)):
         trials = {bits: _partition(kept | {bits: costs[bits]})[1] for bits in costs if bits not in kept}
         best = min(trials, key=trials.__getitem__)
-        if price and trials[best] > cost * 0.998 - price:
+        if price and trials[best] > cost * PLANE_GAIN - price:
             break
-        kept[best], cost = costs[best], trials[best]
+        kept[best] = costs[best]
+        cost = trials[best]
     return kept

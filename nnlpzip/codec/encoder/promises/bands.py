@@ -13,9 +13,7 @@ from nnlpzip.codec.encoder.statistics import Summary
 
 MIN_LENGTH = 256  # A shorter stream has too few cycles to tell its bands apart, and is kept exact.
 REQUIRED_DB = 10.5  # Other ways to measure a band's power differ a little from ours.
-AIM_DB, NARROW_AIM_DB = 11.3, 15.0
-WIDE_BAND_CELLS = 4096  # In a band with fewer, the error that turns out is a matter of luck.
-NOTHING = 2.0**-36  # Of the channel's power: a band with less holds only the rounding of its analysis.
+EMPTY_BAND_POWER = 2.0**-36  # Of the channel's power: a band with less holds only the rounding of its analysis.
 
 
 @functools.lru_cache(maxsize=8)
@@ -26,7 +24,7 @@ def _taper(length: int) -> np.ndarray:
 def _spectra(rows: np.ndarray, means: np.ndarray, units: np.ndarray, has_holes: bool) -> np.ndarray:
     """The ends are tapered, or the jump there would lend a weak band the power of a strong one."""
     length = rows.shape[1]
-    size = min(1 << length.bit_length() - 3, 1 << N_BANDS)
+    size = 1 << min(length.bit_length() - 3, N_BANDS)  # At least four blocks.
     signal = np.empty((len(rows), -(-length // size) * size), float32)
     centred = rows - means.astype(rows.dtype)[:, None] if means.any() else rows
     np.multiply(centred, (1 / units).astype(rows.dtype)[:, None], out=signal[:, :length], casting="same_kind")
@@ -44,38 +42,32 @@ def _energies(spectra: np.ndarray) -> np.ndarray:
     return np.stack([by_bin[:, low:high].sum(1) for high, low in itertools.pairwise(edges)], axis=1)
 
 
-@dataclass
-class Bands:
-    """Energies are (channel, band), with each channel counted in its own `units`."""
+@dataclass(frozen=True)
+class OctaveBands:
+    """The signal's bands, with each channel counted in its own `units`."""
 
     units: np.ndarray
-    spectra: np.ndarray
-    energies: np.ndarray  # Infinite for a band that holds nothing.
-    n_cells: np.ndarray
-    aims: np.ndarray  # The error energy to aim for.
+    spectra: np.ndarray  # (channel, block, bin)
+    energies: np.ndarray  # (channel, band). Infinite for a band that holds nothing.
+    n_cells: np.ndarray  # In each band of one channel.
     has_holes: bool
 
     @classmethod
-    def of(cls, working: np.ndarray, filled: np.ndarray, channels: Summary) -> "Bands":
+    def of(cls, working: np.ndarray, filled: np.ndarray, channels: Summary) -> "OctaveBands":
         """`filled` is `working` with its holes bridged."""
         units = np.where(channels.deviations > 0, channels.deviations, 1.0)
         spectra = _spectra(filled, channels.means, units, has_holes=False)
-        energies, size = _energies(spectra), spectra.shape[-1]
+        size = spectra.shape[-1]
         n_cells = -np.diff(band_edges(size)) * (working.shape[1] / size)
-        energies[energies <= NOTHING * n_cells] = np.inf
-        aim_db = AIM_DB + (NARROW_AIM_DB - AIM_DB) / np.sqrt(1 + n_cells * (16 / WIDE_BAND_CELLS))
-        return cls(units, spectra, energies, n_cells, energies * 10 ** (-aim_db / 10), filled is not working)
+        energies = _energies(spectra)
+        energies[energies <= EMPTY_BAND_POWER * n_cells] = np.inf
+        return cls(units, spectra, energies, n_cells, has_holes=filled is not working)
 
-    def hold(self, errors: np.ndarray) -> bool:
-        """If not, aim lower in the bands that failed, and beside them in case the noise leaked from there."""
-        measured = _energies(_spectra(errors, np.zeros(len(errors)), self.units, self.has_holes))
-        shortfall = measured / self.energies * 10 ** (REQUIRED_DB / 10)
-        if shortfall.max() <= 1:
-            return True
-        self.aims = np.where(shortfall > 1, self.aims / (1.25 * shortfall), self.aims)
-        densities = np.where(shortfall > 1.5, self.aims / self.n_cells, np.inf)
-        for distance in range(1, N_BANDS):
-            for near, far in ((np.s_[distance:], np.s_[:-distance]), (np.s_[:-distance], np.s_[distance:])):
-                leaking = densities[:, near] * self.n_cells[far] * 16.0**distance
-                self.aims[:, far] = np.fmin(self.aims[:, far], leaking)
-        return False
+    def shortfalls(self, errors: np.ndarray) -> np.ndarray:
+        """(channel, band): the energy of the errors, over that allowed."""
+        spectra = _spectra(errors, np.zeros(len(errors)), self.units, self.has_holes)
+        return _energies(spectra) / self.energies * 10 ** (REQUIRED_DB / 10)
+
+
+def all_bands_hold(shortfalls: np.ndarray) -> bool:
+    return not shortfalls.size or bool(shortfalls.max() <= 1)

@@ -11,6 +11,14 @@ from nnlpzip.kernels.jit import helper, kernel
 from nnlpzip.kernels.simd import LANES, convert, count_true, load_up_to, magnitude, splat, total, where
 
 CORRECTION_YIELD = 0.95  # The least share of a cell's squared error that a correction removes.
+EXCESS_MARGIN = 1.0001  # Covers the rounding of the sums.
+
+# The search for the size above which errors are corrected. Sizes count in the region's rms.
+LEAST_PICKED_SIZE = 1e-3
+ABOVE_PEAK = 1.001  # The search starts just above the largest error,
+FASTEST_DESCENT = 0.6  # and stays near it, where few cells count and the sums are quick.
+BRACKET_RATIO = 1.12  # Errors that differ by less are as good as each other.
+SCREEN_MARGIN = 0.999  # Lets no cell slip through the quick test, which rounds differently.
 
 
 @dataclass(frozen=True)
@@ -21,36 +29,38 @@ class Regions:
     width: int = 0
 
     def arranged(self, array: np.ndarray) -> np.ndarray:
-        return array.reshape(-1, self.width).T.ravel() if self.width else array.reshape(-1)
+        if self.width:
+            return array.reshape(-1, self.width).T.ravel()
+        return array.reshape(-1)
 
     def summarise(self, array: np.ndarray) -> Summary:
         return summarise(self.arranged(array), self.edges)
 
     def cells_of(self, chosen: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         cells = np.repeat(chosen, np.diff(self.edges))
-        return (cells.reshape(self.width, -1).T if self.width else cells).reshape(shape)
+        if self.width:
+            return cells.reshape(self.width, -1).T.reshape(shape)
+        return cells.reshape(shape)
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)  # Compared by identity, so that it can be a key.
 class Limit:
     regions: Regions
     signal: Summary
     allowed: np.ndarray  # Infinite for a region with nothing to code.
-    caution: np.ndarray  # The share of `allowed` to aim for, learnt from earlier tries.
 
     @classmethod
-    def of(cls, regions: Regions, signal: Summary, allowed: np.ndarray | float, caution: float = 1.0) -> "Limit":
-        return cls(
-            regions, signal, np.where(signal.counts > 0, allowed, math.inf), np.full(signal.counts.size, caution)
-        )
+    def of(cls, regions: Regions, signal: Summary, allowed: np.ndarray | float) -> "Limit":
+        return cls(regions, signal, np.where(signal.counts > 0, allowed, math.inf))
 
     def offenders(self, errors: np.ndarray, measured: Summary) -> np.ndarray:
         """The fewest cells whose correcting brings every region within its limit. `measured` summarises `errors`."""
         rms = measured.rms
-        if not (failed := (rms > self.allowed).nonzero()[0]).size:
+        failed = (rms > self.allowed).nonzero()[0]
+        if not failed.size:
             return failed
         ratios = self.allowed / rms
-        excess = measured.counts * (1 - ratios * ratios) * (1.0001 / CORRECTION_YIELD)
+        excess = measured.counts * (1 - ratios * ratios) * (EXCESS_MARGIN / CORRECTION_YIELD)
         picked = np.empty(errors.size, np.int64)
         peaks = np.maximum(measured.highs, -measured.lows)
         count = _pick(self.regions.arranged(errors), self.regions.edges, failed, rms, peaks, excess, picked)
@@ -62,6 +72,7 @@ class Limit:
 
 @helper
 def _energy_from(errors: np.ndarray, start: int, end: int, per_rms: float, threshold: float) -> float:
+    """Of the errors whose size is at least `threshold`."""
     summed = splat(0, float64)
     for at in range(start, end, LANES):
         cells = magnitude(load_up_to(errors, at, end - at))
@@ -85,17 +96,21 @@ def _pick(
     """Sizes count in the region's rms. All above `high` are taken, and those above `low` while more are needed."""
     count = 0
     for region in failed:
-        start, end, per_rms = edges[region], edges[region + 1], 1 / rms[region]
-        low, high, needed = 1e-3, peaks[region] * per_rms * 1.001, excess[region]
-        while high > 1.12 * low:
-            middle = max(math.sqrt(low * high), high * 0.6)
+        start, end = edges[region], edges[region + 1]
+        per_rms = 1 / rms[region]
+        low = LEAST_PICKED_SIZE
+        high = peaks[region] * per_rms * ABOVE_PEAK
+        needed = excess[region]
+        while high > BRACKET_RATIO * low:
+            middle = max(math.sqrt(low * high), high * FASTEST_DESCENT)
             energy = _energy_from(errors, start, end, per_rms, middle)
             if energy >= excess[region]:
                 low = middle
             else:
-                high, needed = middle, excess[region] - energy
+                high = middle
+                needed = excess[region] - energy
         for first in range(start, end, LANES):
-            if not count_true(magnitude(load_up_to(errors, first, end - first)) >= 0.999 * low / per_rms):
+            if not count_true(magnitude(load_up_to(errors, first, end - first)) >= SCREEN_MARGIN * low / per_rms):
                 continue
             for at in range(first, min(first + LANES, end)):
                 size = abs(errors[np.uint64(at)]) * per_rms

@@ -6,19 +6,21 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nnlpzip.arrays import STRETCH_SAMPLES, Kind
+from nnlpzip.codec.bitstream.domain import Domain
 from nnlpzip.codec.bitstream.transforms.holes import bridge_holes
 from nnlpzip.codec.encoder.frame import Frame, Moments
-from nnlpzip.codec.encoder.promises.bands import Bands
+from nnlpzip.codec.encoder.promises.bands import OctaveBands
 from nnlpzip.codec.encoder.promises.limits import Limit, Regions
 from nnlpzip.codec.encoder.samples import Samples, representable
 from nnlpzip.codec.encoder.statistics import Summary, even_edges, summarise
 
 MARGIN = 1 - 1e-6  # Covers the rounding in our measurement and in the user's.
 LINE_SLACK = 10.0  # A row, column or slice may fall 20 dB short.
-MIN_SLICE_CELLS = 64
+MIN_SLICE_CELLS = 64  # Smaller rows of the working array get no limit of their own.
 EXACT_BELOW = 0.2  # Of the type's spacing. An rms error that small takes as many bits as none.
-LEAST_ERROR = 2.0**-900
+LEAST_ERROR = 2.0**-900  # In working units. A smaller one is too near the underflow of float64.
 STRETCH_RANGE = 2.0**-44  # The gains of a channel's stretches span no more.
+MAX_INTEGER_BOUND = 2.0**63  # Keeps a bound on integers finite.
 
 
 @dataclass
@@ -28,7 +30,7 @@ class Promise:
     rows: Limit | None = None
     columns: Limit | None = None
     parts: Limit | None = None  # Real and imaginary.
-    bands: Bands | None = None
+    bands: OctaveBands | None = None
     bound: float | None = None
     forbidden: list[float] = field(default_factory=list)  # Fill values that lie within the ordinary range.
 
@@ -36,24 +38,40 @@ class Promise:
     def limits(self) -> list[Limit]:
         return [limit for limit in (self.total, self.stretches, self.rows, self.columns, self.parts) if limit]
 
+    @property
+    def overall_limits(self) -> list[Limit]:
+        """Those that the step alone can meet."""
+        return [limit for limit in (self.total, self.parts) if limit]
+
+    @property
+    def local_limits(self) -> list[Limit]:
+        """Those whose regions can have gains of their own."""
+        return [limit for limit in (self.stretches, self.rows, self.columns) if limit]
+
     def offenders(
-        self, samples: Samples, errors: np.ndarray, overall: Moments, measured: dict[int, Summary]
+        self, samples: Samples, errors: np.ndarray, overall: Moments, by_limit: dict[Limit, Summary]
     ) -> np.ndarray:
         """Cells to correct, for all but the bands; none if the promise holds. `overall` summarises `errors`."""
-        found = [limit.offenders(errors, measured[id(limit)]) for limit in self.limits]
+        found = [limit.offenders(errors, by_limit[limit]) for limit in self.limits]
         if self.bound is not None and overall.peak > self.bound:
             found.append(np.flatnonzero(np.abs(errors) > np.nextafter(errors.dtype.type(self.bound), 0)))
         found += [np.flatnonzero((errors == samples.working - fill) & (errors != 0)) for fill in self.forbidden]
-        if not (found := [cells for cells in found if cells.size]):
+        found = [cells for cells in found if cells.size]
+        if not found:
             return np.empty(0, np.int64)
         cells = np.sort(np.concatenate(found))
         return cells if len(found) == 1 else cells[np.diff(cells, prepend=-1) > 0]
 
-    def measure(self, errors: np.ndarray, overall: Moments) -> dict[int, Summary]:
+    def summaries(self, errors: np.ndarray, overall: Moments) -> dict[Limit, Summary]:
+        """Of the errors in the regions of each limit."""
         return {
-            id(limit): _as_summary(overall) if limit is self.total else limit.regions.summarise(errors)
+            limit: _as_summary(overall) if limit is self.total else limit.regions.summarise(errors)
             for limit in self.limits
         }
+
+    def band_shortfalls(self, errors: np.ndarray) -> np.ndarray:
+        """As `OctaveBands.shortfalls`. Empty if no bands are promised."""
+        return np.empty(0) if self.bands is None else self.bands.shortfalls(errors)
 
 
 def _as_summary(moments: Moments) -> Summary:
@@ -62,28 +80,52 @@ def _as_summary(moments: Moments) -> Summary:
 
 def promise_for(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
     """Regions that may have next to no error become special cells, so the samples may change."""
-    target, domain = frame.settings.target, samples.restorer.domain
-    unit, promise = 2.0**domain.exponent, Promise()
-    whole = frame.findings.whole if frame.findings else None
-    if whole and not whole.count:
-        whole = None
+    target = frame.settings.target
+    domain = samples.restorer.domain
     if target.metric == "max_error":
-        bound = target.value / unit
-        promise.bound = math.floor(min(bound, 2.0**63)) + 0.5 if domain.integer else bound * MARGIN
+        promise = Promise(bound=_working_bound(target.value, domain))
     elif target.metric == "snr":
-        samples = _limit_regions(promise, samples, frame, 10 ** (-target.value / 20) * MARGIN, whole)
-    elif target.metric != "bits":
-        low, high = (whole.low / unit, whole.high / unit) if whole and not domain.from_low else domain.bounds
-        allowed = target.value / unit if target.metric == "rmse" else (high - low) * 10 ** (-target.value / 20)
-        promise.total = _total(samples, allowed * MARGIN)
+        limiter = _SnrLimiter(samples, frame)
+        promise = limiter.limit_stream() if samples.restorer.planar else limiter.limit_grid()
+        samples = limiter.samples
+    elif target.metric == "bits":
+        promise = Promise()
+    else:
+        promise = Promise(total=_total(samples, _allowed_rms(frame, domain) * MARGIN))
     if frame.values.dtype.kind == "c" and promise.total and not promise.parts:
         regions = _parts(samples)
         promise.parts = Limit.of(regions, regions.summarise(samples.working), promise.total.allowed[0])
-    fills = representable(frame.traits.fill_values, domain.part)
-    promise.forbidden = [
-        float(domain.to_working(np.array([fill]))[0]) for fill in fills if domain.low < fill < domain.high
-    ]
+    for fill in representable(frame.traits.fill_values, domain.part):
+        if domain.low < fill < domain.high:
+            promise.forbidden.append(float(domain.to_working(np.array([fill]))[0]))
     return samples, promise
+
+
+def _whole_moments(frame: Frame) -> Moments | None:
+    """Of the whole array, if they are known and set the scale."""
+    whole = frame.findings.whole if frame.findings else None
+    return whole if whole and whole.count else None
+
+
+def _working_bound(max_error: float, domain: Domain) -> float:
+    bound = max_error / 2.0**domain.exponent
+    if domain.integer:  # Rounding to whole numbers takes the last half away.
+        return math.floor(min(bound, MAX_INTEGER_BOUND)) + 0.5
+    return bound * MARGIN
+
+
+def _allowed_rms(frame: Frame, domain: Domain) -> float:
+    """Under `rmse` or `psnr`."""
+    target = frame.settings.target
+    unit = 2.0**domain.exponent
+    if target.metric == "rmse":
+        return target.value / unit
+    whole = _whole_moments(frame)
+    if whole and not domain.from_low:
+        low, high = whole.low / unit, whole.high / unit
+    else:
+        low, high = domain.bounds
+    return (high - low) * 10 ** (-target.value / 20)
 
 
 def _total(samples: Samples, allowed: float) -> Limit:
@@ -103,42 +145,58 @@ def stretch_starts(length: int, start: int) -> np.ndarray:
     return np.maximum(np.arange(-(start % STRETCH_SAMPLES), length, STRETCH_SAMPLES), 0)
 
 
-def _snr_regions(samples: Samples, frame: Frame) -> dict[str, tuple[Regions, float]]:
-    """The fields of `Promise` that apply, each with its slack."""
-    working, n_slices = samples.working, math.prod(frame.values.shape[:1])
-    if samples.restorer.planar:
-        starts = np.arange(0, working.size, working.shape[1])[:, None] + stretch_starts(working.shape[1], frame.start)
-        return {"stretches": (Regions(np.append(starts, working.size)), 1.0)}
-    n_rows = len(working) if working[0].size >= MIN_SLICE_CELLS and len(working) > n_slices else n_slices
-    found = {"rows": (Regions(even_edges(working.size, n_rows)), LINE_SLACK)}
-    if frame.kind == Kind.MATRIX:
-        width = working.size // n_slices
-        found["columns"] = Regions(even_edges(working.size, width), width), LINE_SLACK
-    if frame.values.dtype.kind == "c":
-        found["parts"] = _parts(samples), 1.0
-    return found
+class _SnrLimiter:
+    """Sets the limits of an `snr` target. A region that may have next to no error leaves `samples`, as special cells.
 
+    A part never has more squared deviation than what it is part of, so leaving special cells out is safe.
+    """
 
-def _limit_regions(promise: Promise, samples: Samples, frame: Frame, ratio: float, whole: Moments | None) -> Samples:
-    """A part never has more squared deviation than what it is part of, so leaving special cells out is safe."""
-    domain, shape = samples.restorer.domain, samples.working.shape
-    for name, (regions, slack) in _snr_regions(samples, frame).items():
-        signal = regions.summarise(samples.working)
-        allowed = signal.deviations * (ratio * slack)
-        least = np.maximum(EXACT_BELOW * domain.spacing(signal.rms) * (not domain.integer), LEAST_ERROR)
-        if name == "stretches":
-            loudest = allowed.reshape(shape[0], -1).max(1)
-            least = np.maximum(least, np.repeat(loudest, allowed.size // shape[0]) * STRETCH_RANGE)
-        hopeless = (signal.counts > 0) & (allowed < least)
-        if hopeless.any():
-            samples = samples.sparing(regions.cells_of(hopeless, shape))
-            signal = signal._replace(counts=signal.counts * ~hopeless)
-        setattr(promise, name, Limit.of(regions, signal, allowed))
-    if not samples.restorer.planar:
-        deviation = samples.moments.deviation if whole is None else whole.deviation / 2.0**domain.exponent
-        promise.total = _total(samples, deviation * ratio)
-    elif not frame.settings.target.named and samples.moments.count:
-        working, valid = samples.working, samples.restorer.valid
-        filled = working if valid is None else bridge_holes(working.copy(), valid)
-        promise.bands = Bands.of(working, filled, summarise(working, even_edges(working.size, len(working))))
-    return samples
+    def __init__(self, samples: Samples, frame: Frame) -> None:
+        self.samples = samples
+        self._frame = frame
+        self._domain = samples.restorer.domain
+        self._ratio = 10 ** (-frame.settings.target.value / 20) * MARGIN  # Of the error to the deviation.
+
+    def limit_stream(self) -> Promise:
+        n_channels, length = self.samples.working.shape
+        size = n_channels * length
+        starts = np.arange(0, size, length)[:, None] + stretch_starts(length, self._frame.start)
+        promise = Promise(stretches=self._limit(Regions(np.append(starts, size)), n_channels=n_channels))
+        if not self._frame.settings.target.named and self.samples.moments.count:
+            working = self.samples.working
+            valid = self.samples.restorer.valid
+            filled = working if valid is None else bridge_holes(working.copy(), valid)
+            promise.bands = OctaveBands.of(working, filled, summarise(working, even_edges(size, n_channels)))
+        return promise
+
+    def limit_grid(self) -> Promise:
+        size = self.samples.working.size
+        n_working_rows = len(self.samples.working)
+        n_slices = math.prod(self._frame.values.shape[:1])
+        n_rows = max(n_working_rows, n_slices) if size // n_working_rows >= MIN_SLICE_CELLS else n_slices
+        promise = Promise(rows=self._limit(Regions(even_edges(size, n_rows)), LINE_SLACK))
+        if self._frame.kind == Kind.MATRIX:
+            width = size // n_slices
+            promise.columns = self._limit(Regions(even_edges(size, width), width), LINE_SLACK)
+        if self._frame.values.dtype.kind == "c":
+            promise.parts = self._limit(_parts(self.samples))
+        whole = _whole_moments(self._frame)
+        deviation = self.samples.moments.deviation if whole is None else whole.deviation / 2.0**self._domain.exponent
+        promise.total = _total(self.samples, deviation * self._ratio)
+        return promise
+
+    def _limit(self, regions: Regions, slack: float = 1.0, n_channels: int | None = None) -> Limit:
+        """`n_channels` is given if the regions are stretches."""
+        signal = regions.summarise(self.samples.working)
+        allowed = signal.deviations * (self._ratio * slack)
+        least = np.full(allowed.size, LEAST_ERROR)
+        if not self._domain.integer:
+            least = np.maximum(least, EXACT_BELOW * self._domain.spacing(signal.rms))
+        if n_channels is not None:
+            loudest = allowed.reshape(n_channels, -1).max(1)
+            least = np.maximum(least, np.repeat(loudest, allowed.size // n_channels) * STRETCH_RANGE)
+        exact = (signal.counts > 0) & (allowed < least)
+        if exact.any():
+            self.samples = self.samples.sparing(regions.cells_of(exact, self.samples.working.shape))
+            signal = signal._replace(counts=np.where(exact, 0, signal.counts))
+        return Limit.of(regions, signal, allowed)

@@ -9,12 +9,13 @@ from nnlpzip.codec.bitstream.layers.outline import Outline
 from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.codec.encoder.frame import Moments
 from nnlpzip.codec.encoder.layers.stack import Stack
+from nnlpzip.codec.encoder.promises.limits import Limit
 from nnlpzip.codec.encoder.statistics import Summary, moments_of
 from nnlpzip.codec.encoder.task import Task
 
 
-class Outcome(NamedTuple):
-    """A stack that keeps its promise."""
+class FinishedStack(NamedTuple):
+    """A stack that keeps its promise, with its corrections, in bytes."""
 
     outline: Outline
     stream: bytes
@@ -28,49 +29,60 @@ class Outcome(NamedTuple):
         return len(writer) + len(self.stream)
 
 
-class Verdict(NamedTuple):
+class Measurement(NamedTuple):
+    """The errors that a stack decodes to, before any corrections."""
+
     stack: Stack
     errors: np.ndarray
     overall: Moments
-    measured: dict[int, Summary]  # By the id of each limit.
-    offenders: np.ndarray
+    by_limit: dict[Limit, Summary]
+    offenders: np.ndarray  # The flat positions of the cells to correct.
 
 
-def residual_of(task: Task, stack: Stack, whole: bool = False) -> np.ndarray:
-    """What the next layer is to code. A `whole` one starts from the nearest whole numbers."""
-    if stack.estimate is None:
-        return task.samples.working
-    return task.samples.working - (np.rint(stack.estimate) if whole else stack.estimate)
-
-
-def verify(task: Task, stack: Stack) -> Verdict:
+def measure(task: Task, stack: Stack) -> Measurement:
     assert stack.estimate is not None
     errors = task.samples.errors(stack.estimate)
     overall = moments_of(errors)
-    measured = task.promise.measure(errors, overall)
-    return Verdict(stack, errors, overall, measured, task.promise.offenders(task.samples, errors, overall, measured))
+    by_limit = task.promise.summaries(errors, overall)
+    offenders = task.promise.offenders(task.samples, errors, overall, by_limit)
+    return Measurement(stack, errors, overall, by_limit, offenders)
 
 
-def finish(task: Task, verdict: Verdict) -> Outcome | None:
-    """None if corrections do not suffice. The verdict's errors become those of the corrected values."""
-    stack, errors, overall, _, offenders = verdict
+def finish(task: Task, measurement: Measurement) -> FinishedStack | None:
+    """Correct the offenders, or return None if that does not suffice. `measurement.errors` is corrected in place."""
+    stack, errors, overall, _, offenders = measurement
     if overall.count != task.samples.moments.count:  # The estimate overflowed, and its errors are not numbers.
         return None
     assert stack.estimate is not None
-    domain, working, flat = task.domain, task.samples.working.reshape(-1), errors.reshape(-1)
+    promise = task.promise
+    domain = task.domain
+    flat_working = task.samples.working.reshape(-1)
+    flat_errors = errors.reshape(-1)
     rounds: list[Corrections] = []
     corrected = stack.estimate.copy() if offenders.size else stack.estimate
     while offenders.size:
         if len(rounds) == MAX_ROUNDS:
             return None
-        wanted = flat[offenders]
-        if task.promise.bound is not None and not task.promise.forbidden:  # One size for all is cheaper, and will do.
-            size = 2 ** (np.floor(2 * np.log2(2 * task.promise.bound)) / 2)
-            wanted = np.where(
-                (np.abs(wanted) < size + task.promise.bound) & (not rounds), np.sign(wanted) * size, wanted
-            )
-        rounds.append(Corrections.towards(offenders, wanted))
-        flat[offenders] = working[offenders] - domain.to_working(domain.to_parts(rounds[-1].apply(corrected, domain)))
+        wanted = flat_errors[offenders]
+        if promise.bound is not None and not promise.forbidden:
+            wanted = _of_one_size(wanted, promise.bound, is_first_round=not rounds)
+        corrections = Corrections.towards(offenders, wanted)
+        rounds.append(corrections)
+        decoded = domain.to_parts(corrections.apply(corrected, domain))
+        flat_errors[offenders] = flat_working[offenders] - domain.to_working(decoded)
         overall = moments_of(errors)
-        offenders = task.promise.offenders(task.samples, errors, overall, task.promise.measure(errors, overall))
-    return Outcome(*stack.finish(rounds), overall, sum(corrections.positions.size for corrections in rounds))
+        offenders = promise.offenders(task.samples, errors, overall, promise.summaries(errors, overall))
+    outline, stream = stack.finish(rounds)
+    n_corrections = sum(corrections.positions.size for corrections in rounds)
+    return FinishedStack(outline, stream, overall, n_corrections)
+
+
+def verified(task: Task, stack: Stack) -> FinishedStack | None:
+    return finish(task, measure(task, stack))
+
+
+def _of_one_size(errors: np.ndarray, bound: float, is_first_round: bool) -> np.ndarray:
+    """Corrections of one size are cheaper, and bring most errors within a bound. Later rounds take those left."""
+    size = 2 ** (np.floor(2 * np.log2(2 * bound)) / 2)  # Twice the bound, rounded down to half an octave.
+    will_do = (np.abs(errors) < size + bound) & is_first_round
+    return np.where(will_do, np.sign(errors) * size, errors)

@@ -1,0 +1,142 @@
+"""What rate control aims for under limits on the mean square error, and how each try corrects that."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nnlpzip.arrays import STRETCH_SAMPLES
+from nnlpzip.codec.bitstream.layers.lapped import N_BANDS
+from nnlpzip.codec.encoder.planning.planner import MIN_LAPPED
+from nnlpzip.codec.encoder.promises.limits import Limit
+from nnlpzip.codec.encoder.promises.promise import EXACT_BELOW, Promise
+from nnlpzip.codec.encoder.promises.verification import Measurement
+from nnlpzip.codec.encoder.rate.noise import Noise, layer_rms
+from nnlpzip.codec.encoder.task import Task
+
+EXACT_RMS = 0.8  # For integers that a rounded layer will make exact.
+MIN_GAIN_CELLS = 16  # In shorter lines, corrections cost less than gains.
+LINE_MARGIN = 1.1  # A line aims this far below its limit,
+LINE_LUCK = 2  # and further by this over the root of its length, since its error is partly luck.
+
+# The first aims of the bands.
+WIDE_BAND_DB = 11.3
+NARROW_BAND_DB = 15.0
+NARROW_BAND_CELLS = 256  # In a band with about so few, the error that turns out is a matter of luck.
+
+# After a band has failed.
+BAND_MARGIN = 1.25  # Its aim falls by this much more than it missed by.
+LEAKING_SHORTFALL = 1.5  # A larger miss may be noise from other bands,
+LEAK_FALL_PER_BAND = 16.0  # whose power falls by this with each band that it crosses.
+
+# How far one try moves the aim of a region.
+MAX_HEADROOM = 1e3  # Stands for a region with no error or no limit.
+MIN_CHANGE = 0.05
+MAX_TOTAL_CHANGE = 1.5
+MAX_STRETCH_CHANGE = 1.2
+MISS_EXPONENT = 1.05  # A miss is corrected by a little more than itself,
+REGION_MARGIN = 0.998  # and every region aims a little low.
+
+
+def headrooms(limit: Limit, measurement: Measurement) -> np.ndarray:
+    """For each region: the allowed rms over that of a try, before its corrections."""
+    ratios = limit.allowed / measurement.by_limit[limit].rms
+    return np.where(ratios < MAX_HEADROOM, ratios, MAX_HEADROOM)
+
+
+@dataclass(frozen=True)
+class Aims:
+    """All that rate control learns from tries. Learning returns new aims, so one trial cannot affect another."""
+
+    promise: Promise
+    shares: dict[Limit, np.ndarray]  # For each region, the share of its allowed rms to aim for.
+    band_energies: np.ndarray | None  # (channel, band): the error energy to aim for.
+
+    @classmethod
+    def first(cls, promise: Promise) -> "Aims":
+        shares = {limit: np.ones(limit.allowed.size) for limit in promise.limits}
+        bands = promise.bands
+        if bands is None:
+            return cls(promise, shares, None)
+        snr_db = WIDE_BAND_DB + (NARROW_BAND_DB - WIDE_BAND_DB) / np.sqrt(1 + bands.n_cells / NARROW_BAND_CELLS)
+        return cls(promise, shares, bands.energies * 10 ** (-snr_db / 10))
+
+    def band_rms(self) -> np.ndarray | None:
+        if self.promise.bands is None:
+            return None
+        return np.sqrt(self.band_energies / self.promise.bands.n_cells)
+
+    def after_try(self, measurement: Measurement, headroom: float) -> "Aims":
+        """Move each region's aim by what it missed or left unused. `headroom` is that of the whole frame."""
+        promise = self.promise
+        shares = dict(self.shares)
+        if promise.total is not None:
+            shares[promise.total] = shares[promise.total] * min(max(headroom, MIN_CHANGE), MAX_TOTAL_CHANGE)
+        for limit in promise.local_limits:
+            ratios = headrooms(limit, measurement)
+            changes = np.where(ratios < 1, ratios**MISS_EXPONENT, ratios) * REGION_MARGIN
+            may_rise = limit is promise.stretches and promise.bands is None
+            shares[limit] = shares[limit] * np.clip(changes, MIN_CHANGE, MAX_STRETCH_CHANGE if may_rise else 1.0)
+        return replace(self, shares=shares)
+
+    def after_band_shortfalls(self, shortfalls: np.ndarray) -> "Aims":
+        """Aim lower in the bands that failed, and beside them in case the noise leaked from there."""
+        assert self.promise.bands is not None and self.band_energies is not None
+        n_cells = self.promise.bands.n_cells
+        energies = np.where(shortfalls > 1, self.band_energies / (BAND_MARGIN * shortfalls), self.band_energies)
+        densities = np.where(shortfalls > LEAKING_SHORTFALL, energies / n_cells, np.inf)
+        for distance in range(1, N_BANDS):
+            lower, higher = slice(distance, None), slice(None, -distance)
+            for failed, beside in ((lower, higher), (higher, lower)):
+                harmless = densities[:, failed] * n_cells[beside] * LEAK_FALL_PER_BAND**distance
+                energies[:, beside] = np.fmin(energies[:, beside], harmless)
+        return replace(self, band_energies=energies)
+
+
+def exact_stretches(task: Task, aims: Aims) -> np.ndarray | None:
+    """(channel, stretch): where integers may have so little error that none is cheaper. None if nowhere."""
+    promise = task.promise
+    if promise.stretches is None or not task.domain.integer:
+        return None
+    allowed = promise.stretches.allowed.reshape(len(task.samples.working), -1)
+    band_rms = aims.band_rms()
+    if promise.bands is not None and band_rms is not None:
+        strictest = np.nanmin(band_rms, axis=1) * promise.bands.units
+        allowed = np.minimum(allowed, strictest[:, None])
+    return allowed < EXACT_BELOW if allowed.min() < EXACT_BELOW else None
+
+
+def noise_for(task: Task, aims: Aims) -> Noise:
+    """What the next layer should leave."""
+    promise = task.promise
+    if promise.stretches is not None:
+        return _stream_noise(task, aims, promise.stretches)
+    rms = min(float(layer_rms(task.domain, limit, aims.shares[limit]).min()) for limit in promise.overall_limits)
+    return Noise(rms, rows=_line_noise(task, aims, promise.rows), columns=_line_noise(task, aims, promise.columns))
+
+
+def _stream_noise(task: Task, aims: Aims, limit: Limit) -> Noise:
+    n_channels, length = task.samples.working.shape
+    rms = layer_rms(task.domain, limit, aims.shares[limit]).reshape(n_channels, -1)
+    exact = exact_stretches(task, aims)
+    if exact is not None:
+        rms = np.where(exact, EXACT_RMS, rms)
+    if task.start % STRETCH_SAMPLES:  # Each stretch of the frame then overlaps two of the array's.
+        n_stretches = -(-length // STRETCH_SAMPLES)
+        rms = np.minimum(rms, np.roll(rms, -1, axis=1))[:, :n_stretches]
+    # A stretch with nothing to code takes the noise of the loudest in its channel, or else in the frame.
+    finite = np.where(rms < math.inf, rms, 0)
+    loudest = finite.max(1, keepdims=True)
+    rms = np.minimum(rms, np.where(loudest > 0, loudest, finite.max()))
+    if length < MIN_LAPPED:
+        return Noise(float(rms.max()), rows=rms[:, 0])
+    return Noise(float(rms.max()), stretches=rms, bands=aims.band_rms())
+
+
+def _line_noise(task: Task, aims: Aims, limit: Limit | None) -> np.ndarray | None:
+    if limit is None:
+        return None
+    n_cells = task.samples.working.size // limit.allowed.size
+    if n_cells < MIN_GAIN_CELLS:
+        return None
+    return layer_rms(task.domain, limit, aims.shares[limit]) / (LINE_MARGIN + LINE_LUCK / n_cells**0.5)
