@@ -19,7 +19,8 @@ from nnlpzip.errors import (
 )
 
 if TYPE_CHECKING:
-    from nnlpzip.api import ArrayWriter, LazyArray, compress, decompress, open
+    from nnlpzip.api import LazyArray, compress, decompress, open
+    from nnlpzip.pipeline.appender import ArrayWriter
 
 __all__ = [
     "ArgumentError",
@@ -44,6 +45,10 @@ def __getattr__(name: str) -> object:
         from importlib.metadata import version
 
         return version(__name__)
+    if name == "ArrayWriter":  # It needs the encoder, which `api` leaves out until it is used.
+        from nnlpzip.pipeline.appender import ArrayWriter
+
+        return ArrayWriter
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from nnlpzip import api

@@ -1,35 +1,31 @@
-"""The interface for arrays: `compress`, `decompress` and `open`."""
+"""The interface for arrays: `compress`, `decompress` and `open`.
+
+Whatever leads to the encoder is imported where it is used, so that decoding loads none of it.
+"""
 
 import io
-import math
 import os
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, get_args, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nnlpzip import arrays
 from nnlpzip.arrays import ArrayTraits
-from nnlpzip.codec.bitstream.wire import Writer
-from nnlpzip.container.bodies import MASKED_FORMAT, MemberEnd, MemberStart
 from nnlpzip.container.catalog import arrays_in_memory
-from nnlpzip.container.dtypes import write_dtype
-from nnlpzip.container.parts import ArraySource, from_memory
-from nnlpzip.container.records import sealed_bytes
-from nnlpzip.container.writer import Piece, StreamWriter
+from nnlpzip.container.parts import ArraySource
 from nnlpzip.errors import ArgumentError, CorruptError
 from nnlpzip.limits import MAX_MODEL_BYTES, check_limit
-from nnlpzip.pipeline.appender import ArrayWriter
-from nnlpzip.pipeline.budget import fit_budget
-from nnlpzip.pipeline.coders import check_settings
-from nnlpzip.pipeline.encode import Recipe, part_jobs
 from nnlpzip.pipeline.lazy import ChosenArray, LazyArray
+from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.settings import Device, Effort, Metric, Settings, Target
-from nnlpzip.system.parallel import ONE_THREAD, Workers, run_in_order
+from nnlpzip.system.forks import delaying_forks
+from nnlpzip.system.parallel import Workers
 from nnlpzip.system.streams import Source
+
+if TYPE_CHECKING:
+    from nnlpzip.pipeline.appender import ArrayWriter
 
 Model = bytes | str | os.PathLike[str]
 WORKING_VALUES = 1 << 26  # Unless the user names a number of threads, at most this many are being coded at once.
@@ -113,26 +109,12 @@ def compress_with(
     verify: bool = False,
 ) -> bytes:
     """`compress` for integrations, which need settings and traits that it does not offer."""
-    masked = type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray)
-    values = np.asarray(array)
-    write_dtype(Writer(), values.dtype)  # Refuses what cannot be stored, before any work is done.
+    with delaying_forks():
+        from nnlpzip.pipeline import in_memory
+
+    parts = in_memory.split(array, settings.target, traits)
     workers = Workers.choose(threads, WORKING_VALUES)
-    recipe = Recipe(settings, workers=workers if values.size > arrays.USUAL_FRAME_VALUES // 2 else ONE_THREAD)
-    parts = list(_masked_parts(array, settings.target)) if masked else [from_memory(values, traits=traits)]
-    edges: list[Any] = [MemberStart(MASKED_FORMAT), MemberEnd()] if masked else []
-    if recipe.has_budget:
-        bodies = [edge.pack() for edge in edges] + ([settings.model] if settings.model else [])
-        fixed_bytes = sum(sealed_bytes(len(body)) for body in bodies)
-        frames = fit_budget(lambda ledger: part_jobs(parts, recipe, ledger), recipe.workers, fixed_bytes, indexed=False)
-    else:
-        frames = run_in_order(part_jobs(parts, recipe), recipe.workers)
-    pieces: list[Piece] = [*edges[:1], *frames, *edges[1:]]
-    records: list[bytes] = []
-    writer = StreamWriter(records.append, settings.model)
-    pieces.reverse()  # So that each payload is dropped as soon as it is in a record.
-    while pieces:
-        writer.write(pieces.pop(), final=not pieces)
-    blob = b"".join(records)
+    blob = in_memory.compress_parts(parts, settings, workers)
     if verify:
         _verify(parts, blob, workers)
     return blob
@@ -150,7 +132,7 @@ def decompress(blob: bytes | bytearray | memoryview, threads: int | None = None)
     The contents of an .nlz file that holds one array will do too. Joined streams are joined along the first axis.
 
     Raises:
-        CorruptError: The data is damaged or cut short. The message names the frame.
+        CorruptError: The data is damaged or cut short. The message names the record, and says if it is a frame.
         LimitError: The array does not fit in memory; `open` reads it in slices.
     """
     workers = Workers.choose(threads, WORKING_VALUES)
@@ -172,7 +154,7 @@ def open(
     *,
     threads: int | None = None,
     **options: Unpack[Options],
-) -> ArrayWriter: ...
+) -> "ArrayWriter": ...
 def open(
     path: str | os.PathLike[str],
     mode: str = "r",
@@ -180,7 +162,7 @@ def open(
     name: str | None = None,
     threads: int | None = None,
     **options: Any,
-) -> LazyArray | ArrayWriter:
+) -> "LazyArray | ArrayWriter":
     """Open an .nlz file as a lazy array, or as a writer that appends blocks along the first axis.
 
     Args:
@@ -195,18 +177,28 @@ def open(
         if options:
             raise ArgumentError(f"{', '.join(options)} can only be given for writing")
         return LazyArray(Path(path), name, workers)
-    if mode not in ("w", "x") or name is not None:
-        raise ArgumentError(f"mode must be r, w or x, not {mode!r}" if name is None else "name is for reading")
+    if name is not None:
+        raise ArgumentError("name is for reading")
+    if mode not in ("w", "x"):
+        raise ArgumentError(f"mode must be r, w or x, not {mode!r}")
+    return _open_writer(Path(path), workers, options, overwrite=mode == "w")
+
+
+def _open_writer(path: Path, workers: Workers, options: dict[str, Any], *, overwrite: bool) -> "ArrayWriter":
+    from nnlpzip.pipeline.appender import ArrayWriter
+
     if unknown := options.keys() - Options.__optional_keys__:
         raise ArgumentError(f"unknown option: {', '.join(sorted(unknown))}")
     target = Target.from_keywords(**{key: options.pop(key) for key in get_args(Metric) if key in options})
     verify = partial(_verify, workers=workers) if options.pop("verify", False) else None
     recipe = Recipe(make_settings(target, **options), workers=workers)
-    return ArrayWriter(Path(path), recipe, overwrite=mode == "w", verify=verify)
+    return ArrayWriter(path, recipe, overwrite=overwrite, verify=verify)
 
 
 def make_settings(target: Target, model: Model | None = None, **options: Any) -> Settings:
     """Settings from the other keywords of `compress`. What cannot work is refused now, before any input is read."""
+    from nnlpzip.pipeline.coders import check_settings
+
     settings = Settings(target, model=read_model(model), **options)
     try:
         check_settings(settings)
@@ -222,20 +214,3 @@ def read_model(model: Model | None) -> bytes | None:
         contents = file.read(MAX_MODEL_BYTES + 1)
     check_limit(f"the size in bytes of the model {os.fspath(model)}", len(contents), MAX_MODEL_BYTES)
     return contents
-
-
-def _masked_parts(array: Any, target: Target) -> Iterator[ArraySource]:
-    """What lies under the mask is no sample, so the fill value takes its place unless every bit is to be kept."""
-    data, traits = array.data, ArrayTraits()
-    mask = np.ma.getmaskarray(array)
-    with np.errstate(all="ignore"):
-        fill_value = np.asarray(array.fill_value).astype(data.dtype)
-    if target.metric != "lossless" and (data.dtype.kind in "fc" or (data.dtype.kind in "iu" and target.named)):
-        data = data.copy("K")
-        data[mask] = filler = fill_value if data.dtype.kind != "c" else complex(math.nan, math.nan)
-        traits = ArrayTraits(
-            fill_values=(filler.item(),) if isinstance(filler, np.ndarray) and np.isfinite(filler) else ()
-        )
-    yield from_memory(np.asarray(data), "data", traits)
-    yield from_memory(mask, "mask", ArrayTraits(exact=True))
-    yield from_memory(fill_value, "fill_value", ArrayTraits(exact=True))

@@ -14,6 +14,7 @@ import pytest
 
 from nnlpzip import arrays
 from nnlpzip.cli.main import main
+from nnlpzip.pipeline import tiling
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 PATIENCE_SECONDS = 120  # A process that hangs then fails its test. The first run ever has kernels to compile.
@@ -56,9 +57,9 @@ def work(tmp_path, monkeypatch):
 @pytest.fixture
 def small_frames(monkeypatch):
     """Frames of at most 4,096 values, so that small arrays have several."""
-    frame_shape = arrays.frame_shape
+    frame_shape = tiling.frame_shape
     monkeypatch.setattr(
-        arrays, "frame_shape", lambda shape, itemsize, kind: frame_shape(shape, arrays.MAX_FRAME_BYTES // 4096, kind)
+        tiling, "frame_shape", lambda shape, itemsize, kind: frame_shape(shape, arrays.MAX_FRAME_BYTES // 4096, kind)
     )
 
 

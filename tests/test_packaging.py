@@ -30,10 +30,23 @@ def test_a_wheel_holds_the_whole_package_and_runs_outside_the_checkout(tmp_path)
 
 @pytest.mark.parametrize(
     ("module", "command", "extra"),
-    [("h5py", "c weather.nc", "hdf5"), ("torch", "c field.npy --code ar3a --bits 1", "torch")],
+    [
+        ("h5py", "c weather.nc", "hdf5"),
+        ("torch", "c field.npy --code ar3a --bits 1", "torch"),
+        ("scipy", "train field.npy -o a.model", "torch"),
+        ("scipy", "compare field.npy field.nlz --plot a.png", "plot"),
+    ],
 )
-def test_a_missing_extra_gives_the_command_that_adds_it(work, spawn, module, command, extra):
+def test_a_missing_extra_gives_the_command_that_adds_it(work, cli, spawn, module, command, extra):
+    assert cli("c", "field.npy", "-o", "field.nlz").code == 0
     process = spawn(*command.split(), setup=f"import sys; sys.modules[{module!r}] = None")
     (line,) = process.communicate()[1].decode().splitlines()
     assert f"needs {module}" in line and line.endswith(f"pip install '.[{extra}]'")
     assert process.returncode == 1
+
+
+def test_the_codec_needs_no_scipy(work, spawn):
+    """numba would want it for a matrix product in a kernel."""
+    process = spawn("c", "-r", ".", "-o", "all.nlz", "--verify", setup="import sys; sys.modules['scipy'] = None")
+    assert b"stored" not in process.communicate()[1]
+    assert process.returncode == 0

@@ -7,25 +7,26 @@ from typing import Any
 
 from nnlpzip.archive.events import Observer
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
+from nnlpzip.container.formats import STORED_PART_BYTES, Format
 from nnlpzip.container.parts import Part, region_shape
 from nnlpzip.container.records import sealed_bytes
 from nnlpzip.container.summary import MemberSummary
-from nnlpzip.container.writer import CodedFrame, StreamWriter
 from nnlpzip.filetypes import registry
-from nnlpzip.filetypes.base import Format, Intake, RawLayout, StoreExactly
+from nnlpzip.filetypes.base import Intake, RawLayout, StoreExactly
 from nnlpzip.filetypes.detect import UnknownFormatError
 from nnlpzip.pipeline.budget import BudgetError, Ledger, fit_budget
-from nnlpzip.pipeline.encode import Recipe, Work, part_jobs
-from nnlpzip.system.parallel import LIGHT_VALUES, Job, Workers, run_in_order
+from nnlpzip.pipeline.encode import Work, part_jobs
+from nnlpzip.pipeline.recipe import Recipe
+from nnlpzip.pipeline.writer import CodedFrame, StreamWriter
+from nnlpzip.system.parallel import LIGHT_VALUES, Job, run_in_order
 from nnlpzip.system.streams import Sink, Source
 
-# A slab's size, and how many values are coded at once unless the user names a number of threads. At about 80 bytes
-# for each value, with two slabs and numba itself, a file takes under 1 GB and a pipe under 600 MB.
-FILE_SLAB_BYTES, FILE_WORKING_VALUES = 1 << 26, 1 << 23
-PIPE_SLAB_BYTES, PIPE_WORKING_VALUES = 1 << 26, 1 << 22
-DECODING_FACTOR = 2  # The decoder needs under half as much for each value.
-STORED_PART_BYTES = 1 << 23
-SHORT_PIPE_BYTES, SHORT_PIPE_SECONDS = 1 << 25, 1.0  # For `bits`, such a pipe is held and treated as a file.
+# The most that a slab may take. `workers` counts on these in its limits on memory.
+FILE_SLAB_BYTES = 1 << 26
+PIPE_SLAB_BYTES = 1 << 26
+# For `bits`, a pipe that ends within both of these is held, and treated as a file.
+SHORT_PIPE_BYTES = 1 << 25
+SHORT_PIPE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,6 @@ class Note:
 
     def tell(self, observer: Observer, name: str) -> None:
         (observer.fail if self.is_failure else observer.note)(name, self.text)
-
-
-def choose_workers(threads: int | None, *, pipe: bool, decoding: bool = False) -> Workers:
-    n_values = PIPE_WORKING_VALUES if pipe else FILE_WORKING_VALUES
-    return Workers.choose(threads, n_values * DECODING_FACTOR if decoding else n_values)
 
 
 def compress_source(

@@ -1,65 +1,114 @@
 """Calls functions in other Python processes, for work that holds the GIL.
 
-Each talks over its stdin and stdout, and ends when they close. So none outlives this process, however that ends,
-which `multiprocessing` does not promise.
+The standard library's pool does the work. This adds what it leaves out: no worker outlives this process, takes a
+Ctrl-C, writes to stdout or imports from the current folder, and no call waits for ever on one that has died.
 """
 
 import contextlib
+import multiprocessing
+import multiprocessing.connection
 import os
-import pickle
-import subprocess
-import sys
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
+from multiprocessing.process import BaseProcess
 from typing import Any
+
+# The pool does not notice a worker that dies half way through sending a result, so no wait for it is endless.
+CHECK_SECONDS = 1.0
+SHUTDOWN_SECONDS = 2.0
 
 
 class Processes:
-    """Any thread may `call`. There are as many processes as there were calls at one time."""
+    """Any thread may `call`. Workers are started as they are needed."""
 
-    def __init__(self) -> None:
-        self._all: list[subprocess.Popen[bytes]] = []
-        self._idle: list[subprocess.Popen[bytes]] = []
+    def __init__(self, max_workers: int) -> None:
+        self._max_workers = max_workers
+        self._executor: ProcessPoolExecutor | None = None
+        self._workers: set[BaseProcess] = set()
+        self._closed = False
+        self._lock = threading.Lock()
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """Raises `ChildProcessError` if a worker cannot be started, or once any has died."""
         try:
-            process = self._idle.pop()
-        except IndexError:
-            process = self._start()
-        assert process.stdin and process.stdout
-        try:
-            pickle.dump((function, arguments), process.stdin)
-            process.stdin.flush()
-            result = pickle.load(process.stdout)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
-            raise ChildProcessError("a worker process ended early") from None
-        self._idle.append(process)
-        return result
+            future = self._submit(function, arguments)
+        except (OSError, RuntimeError, ValueError) as error:  # Some systems lack semaphores, or allow few workers.
+            raise ChildProcessError(f"no worker process can be had: {error}") from None
+        while not wait([future], CHECK_SECONDS).done:
+            if self._has_lost_a_worker():
+                break
+        if not future.done() or isinstance(future.exception(), BrokenExecutor):
+            raise ChildProcessError("a worker process ended early")
+        return future.result()
 
     def close(self) -> None:
-        for process in self._all:
-            with contextlib.suppress(OSError), process:
-                process.kill()
+        """End the workers now, whatever they are doing."""
+        with self._lock:
+            self._closed = True
+            for worker in self._workers:
+                worker.kill()
+        if self._executor is not None:
+            shutdown = threading.Thread(target=self._executor.shutdown, daemon=True)
+            shutdown.start()
+            shutdown.join(SHUTDOWN_SECONDS)
+            self._executor = None
 
-    def _start(self) -> "subprocess.Popen[bytes]":
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,  # Ctrl-C is for this process to act on.
-        )
-        self._all.append(process)
-        return process
+    def _submit(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> Future[Any]:
+        with self._lock, _ignoring_current_folder():
+            if self._closed:
+                raise RuntimeError("the pool is closed")
+            if self._executor is None:
+                context = multiprocessing.get_context("spawn")  # A fork would copy locks that other threads hold.
+                self._executor = ProcessPoolExecutor(self._max_workers, context, _prepare_worker)
+            others = set(multiprocessing.active_children())
+            with _blocking_ctrl_c():
+                future = self._executor.submit(function, *arguments)
+            self._workers |= set(multiprocessing.active_children()) - others
+            return future
+
+    def _has_lost_a_worker(self) -> bool:
+        with self._lock:
+            sentinels = [worker.sentinel for worker in self._workers]
+        return bool(multiprocessing.connection.wait(sentinels, timeout=0))
 
 
-def _serve() -> None:
-    with contextlib.suppress(EOFError, BrokenPipeError), os.fdopen(os.dup(1), "wb") as results:
-        os.dup2(2, 1)  # Whatever a library prints must not be taken for a result.
-        while True:
-            function, arguments = pickle.load(sys.stdin.buffer)
-            pickle.dump(function(*arguments), results)
-            results.flush()
+@contextlib.contextmanager
+def _ignoring_current_folder() -> Iterator[None]:
+    """A worker starts as `python -c`, which would import a `random.py` among the files being archived."""
+    previous = os.environ.get("PYTHONSAFEPATH")
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        if previous is None:
+            del os.environ["PYTHONSAFEPATH"]
+        else:
+            os.environ["PYTHONSAFEPATH"] = previous
 
 
-if __name__ == "__main__":
-    _serve()
+@contextlib.contextmanager
+def _blocking_ctrl_c() -> Iterator[None]:
+    """A worker inherits this thread's mask, which covers it until `_prepare_worker` runs."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
+    os.dup2(2, 1)  # The parent's stdout may carry the archive, so whatever a library prints goes to stderr.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

@@ -2,47 +2,24 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
+from nnlpzip.archive.entries import TreeEntry, compressed_path
 from nnlpzip.archive.events import Observer
-from nnlpzip.archive.members import MemberCoder, Result, TreeEntry
+from nnlpzip.archive.members import MemberCoder, Result
 from nnlpzip.archive.pack import Note, n_input_bytes
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
 from nnlpzip.container.summary import MemberSummary
-from nnlpzip.container.writer import Piece, StreamWriter
 from nnlpzip.errors import ArgumentError, InputChangedError, NnlpzipError
 from nnlpzip.filetypes.base import RawLayout
 from nnlpzip.pipeline.budget import BudgetError
-from nnlpzip.pipeline.encode import Recipe
+from nnlpzip.pipeline.recipe import Recipe
+from nnlpzip.pipeline.writer import Piece, StreamWriter
 from nnlpzip.system.output import OutputFile
 from nnlpzip.system.streams import Sink
-
-SUFFIX = ".nlz"
-
-
-def walk(roots: list[Path], observer: Observer) -> Iterator[TreeEntry]:
-    """Everything in the roots, in order of name. Links are followed only if they are roots.
-
-    The names in a lone folder are relative to it; otherwise each root keeps its own last name.
-    """
-    names = ["." if len(roots) == 1 and root.is_dir() else Path(os.path.abspath(root)).name or "." for root in roots]
-    waiting = [(root, name, True) for root, name in zip(reversed(roots), reversed(names), strict=True)]
-    while waiting:
-        path, name, follow = waiting.pop()
-        try:
-            status = os.stat(path, follow_symlinks=follow)
-            if stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
-                observer.note(os.fspath(path), "skipped: not a file, folder or link")
-                continue
-            yield TreeEntry(path, name, status)
-            if stat.S_ISDIR(status.st_mode):
-                prefix = "" if name == "." else name + "/"
-                waiting += [(path / child, prefix + child, False) for child in sorted(os.listdir(path), reverse=True)]
-        except OSError as error:
-            observer.fail(os.fspath(path), error)
 
 
 class Packer(Protocol):
@@ -110,10 +87,6 @@ class BesidePacker:
         if self._open:
             self._open[0].discard()
             self._open = None
-
-
-def compressed_path(path: Path) -> Path:
-    return path.with_name(path.name + SUFFIX)
 
 
 def pack_tree(

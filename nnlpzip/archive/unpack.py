@@ -9,9 +9,9 @@ from functools import partial
 
 from nnlpzip.archive.destinations import Destination, Restore
 from nnlpzip.archive.events import Observer
-from nnlpzip.archive.pack import STORED_PART_BYTES
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
 from nnlpzip.container.catalog import final_length
+from nnlpzip.container.formats import STORED_PART_BYTES, Format
 from nnlpzip.container.items import Item
 from nnlpzip.container.parts import DecodedPart
 from nnlpzip.container.records import Record, Type
@@ -19,8 +19,7 @@ from nnlpzip.container.salvage import LOST_PART, Remains, find_remains
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.errors import CorruptError, InputError, LimitError, NnlpzipError
 from nnlpzip.filetypes import registry
-from nnlpzip.filetypes.base import Format
-from nnlpzip.filetypes.outlet import Outlet
+from nnlpzip.filetypes.base import Outlet
 from nnlpzip.limits import MAX_GAP_BYTES, check_limit
 from nnlpzip.pipeline.decode import Member, decode_members
 from nnlpzip.pipeline.select import Selection, Span, frames_in_span, select_items, separate_members
@@ -176,7 +175,7 @@ class Unpacker:
             try:
                 if (beside := destination.path_of(start)) is not None:
                     path = beside.with_name(f"{beside.name}.{number}.npy")
-                    items = _framed(MemberStart(), remains.part_items(found, complain), MemberEnd())
+                    items = _as_member(MemberStart(), remains.part_items(found, complain), MemberEnd())
                     with OutputFile(path, replace=False, private=True) as output:
                         summary = self._restore_items(items, Sink(output.stream))
                         output.commit()
@@ -223,7 +222,7 @@ def _adjusted(part: DecodedPart, span: Span | None, n_rows: int | None) -> Decod
     return span.cut(part) if span else part
 
 
-def _framed(start: MemberStart, items: Iterable[Item], end: MemberEnd) -> Iterator[Item]:
+def _as_member(start: MemberStart, items: Iterable[Item], end: MemberEnd) -> Iterator[Item]:
     yield Item(start)
     yield from items
     yield Item(end)
@@ -235,7 +234,7 @@ def _member_items(remains: Remains, start: MemberStart, complain: Callable[[str]
     n_lost_inside = sum(n_lost for n_lost, found in steps if found)
     if n_lost_inside and not (bridges_gaps or remains.bare or start.format == Format.STORED):
         raise CorruptError("some of its structure is lost")
-    check_limit("the number of lost frames", sum(n_lost for n_lost, _ in steps), MAX_LOST_PARTS)
+    check_limit("the number of lost records", sum(n_lost for n_lost, _ in steps), MAX_LOST_PARTS)
 
     def parts() -> Iterator[Item]:
         position = 0
@@ -246,7 +245,7 @@ def _member_items(remains: Remains, start: MemberStart, complain: Callable[[str]
                 complain(_WHAT_IS_LOST[start.format])
                 yield from [LOST_PART] * n_lost
             elif n_lost and not found:
-                complain("what followed its last intact frame is lost")
+                complain("what followed its last intact record is lost")
             position += (n_lost + 1) * STORED_PART_BYTES
             if found:
                 yield from remains.part_items(found, complain)
@@ -254,7 +253,7 @@ def _member_items(remains: Remains, start: MemberStart, complain: Callable[[str]
             complain("its end is lost, so it may be incomplete")
             yield from [LOST_PART] * bridges_gaps
 
-    return _framed(start, parts(), remains.end or MemberEnd())
+    return _as_member(start, parts(), remains.end or MemberEnd())
 
 
 def _zeros(position: int, n_parts: int, remains: Remains, complain: Callable[[str], None]) -> Iterator[Item]:

@@ -14,7 +14,7 @@ from nnlpzip.codec.encoder.specials.tally import Tally
 from nnlpzip.container.accuracy import Accuracy, Terms
 from nnlpzip.container.parts import ArraySource, Region, blocks
 from nnlpzip.errors import InputError
-from nnlpzip.pipeline.survey import Layout, judge_of
+from nnlpzip.pipeline.survey import ColumnLayout, judge_of
 
 BLOCK_VALUES = 1 << 20
 
@@ -53,12 +53,12 @@ class ArrayPair:
         return is_numeric(self.original.spec.dtype) and 0 not in self.shape
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> ColumnLayout:
         spec = replace(self.original.spec, shape=self.shape)
         kind = self.terms.kind if self.terms else self.original.traits.kind
         if kind is None and self.has_numbers:
             kind = classify(self.shape, self.original.read(next(blocks(spec, BLOCK_VALUES))))
-        return Layout(spec, Kind.GRID if kind is None or not self.shape else kind, self.original.traits)
+        return ColumnLayout(spec, Kind.GRID if kind is None or not self.shape else kind, self.original.traits)
 
     @cached_property
     def ordinary(self) -> Tally:

@@ -17,11 +17,12 @@ from nnlpzip.checks.arrays import ArrayPair
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import MemberStart, Node
 from nnlpzip.container.catalog import Catalog, final_length
+from nnlpzip.container.formats import Format
 from nnlpzip.container.parts import ArraySource, blocks, storage_bytes
 from nnlpzip.container.summary import MemberSummary, worst
 from nnlpzip.errors import InputError
 from nnlpzip.filetypes import registry
-from nnlpzip.filetypes.base import Format, Intake
+from nnlpzip.filetypes.base import Intake
 from nnlpzip.filetypes.plain import array_at
 from nnlpzip.pipeline.decode import Abandoned, read_members
 from nnlpzip.settings import Target
@@ -50,7 +51,7 @@ class FilePair:
         recorded = self.summary.end.original if self.summary.end else None
         if recorded and not is_original(self.original, recorded):
             yield NOT_THE_ORIGINAL
-        elif self.summary.is_verbatim and not self.is_identical:
+        elif recorded and self.summary.is_verbatim and not self.is_identical:
             yield "it is recorded as exact, but restores to other bytes"
 
     def arrays(self) -> Iterator[ArrayPair]:

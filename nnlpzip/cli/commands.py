@@ -66,7 +66,7 @@ def compress(
     from nnlpzip.api import make_settings
     from nnlpzip.cli.compressing import Compression
     from nnlpzip.filetypes.base import RawLayout
-    from nnlpzip.pipeline.encode import Recipe
+    from nnlpzip.pipeline.recipe import Recipe
     from nnlpzip.settings import Target
 
     if raw is None and (channels is not None or shape is not None):

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nnlpzip.archive.destinations import is_original
-from nnlpzip.archive.members import TreeEntry
-from nnlpzip.archive.pack import choose_workers, compress_source
-from nnlpzip.archive.tree import SUFFIX, ArchivePacker, BesidePacker, compressed_path, pack_tree, walk
+from nnlpzip.archive.entries import SUFFIX, TreeEntry, compressed_path, walk
+from nnlpzip.archive.pack import compress_source
+from nnlpzip.archive.tree import ArchivePacker, BesidePacker, pack_tree
+from nnlpzip.archive.workers import choose_workers
 from nnlpzip.cli import signals
 from nnlpzip.cli.plumbing import (
     STDIO,
@@ -32,7 +33,7 @@ from nnlpzip.container.records import read_records
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.errors import ArgumentError
 from nnlpzip.filetypes.base import RawLayout
-from nnlpzip.pipeline.encode import Recipe
+from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.system.output import OutputFile
 from nnlpzip.system.streams import Sink, Source
 

@@ -12,11 +12,11 @@ from nnlpzip.cli.report import EXACT, LOSSY, describe, fidelity, format_accuracy
 from nnlpzip.container import payloads
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberStart, Node
+from nnlpzip.container.formats import Format
 from nnlpzip.container.items import Naming, StoredFrame, read_summaries
 from nnlpzip.container.parts import region_shape
 from nnlpzip.container.records import VERSION
 from nnlpzip.container.summary import ArraySummary, MemberSummary, worst
-from nnlpzip.filetypes.base import Format
 from nnlpzip.system.streams import Source
 
 MAX_PLANS_SHOWN = 3

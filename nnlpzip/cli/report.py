@@ -3,28 +3,19 @@
 from nnlpzip.cli.console import format_size
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, Node
+from nnlpzip.container.formats import Format
 from nnlpzip.container.summary import MemberSummary, worst
-from nnlpzip.filetypes.base import Format
 
-LOSSY, EXACT_SAMPLES, EXACT = "lossy", "exact samples", "exact"
-# Format 1 does not record whether a member restores byte for byte. These always do.
-_VERBATIM_FORMATS = (
-    Format.NPY,
-    Format.MASKED,
-    Format.STORED,
-    Format.RAW,
-    Format.SAFETENSORS,
-    Format.NETCDF,
-    Format.CSV,
-)
+LOSSY = "lossy"
+EXACT_SAMPLES = "exact samples"
+EXACT = "exact"
 
 
 def fidelity(summaries: list[MemberSummary]) -> str:
     """Exact means the same bytes."""
     if any(summary.accuracy for summary in summaries):
         return LOSSY
-    is_exact = all(summary.is_verbatim or summary.start.format in _VERBATIM_FORMATS for summary in summaries)
-    return EXACT if is_exact else EXACT_SAMPLES
+    return EXACT if all(summary.is_verbatim for summary in summaries) else EXACT_SAMPLES
 
 
 def describe(summaries: list[MemberSummary], n_bytes: int, *, restoring: bool = False) -> str:

@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from nnlpzip.archive.destinations import Destination, FileDestination, FolderDestination
-from nnlpzip.archive.pack import choose_workers
-from nnlpzip.archive.tree import SUFFIX, walk
+from nnlpzip.archive.entries import SUFFIX, walk
 from nnlpzip.archive.unpack import SALVAGE_ADVICE, Unpacker
+from nnlpzip.archive.workers import choose_workers
 from nnlpzip.cli.console import Console
 from nnlpzip.cli.plumbing import (
     STDIO,

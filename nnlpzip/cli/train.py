@@ -7,7 +7,7 @@ import typer
 
 from nnlpzip.cli.console import Console, format_size
 from nnlpzip.cli.options import Force, Quiet, option
-from nnlpzip.errors import ArgumentError
+from nnlpzip.errors import ArgumentError, import_extra
 
 
 def train(
@@ -48,6 +48,7 @@ def train(
     common: dict[str, Any] = {"seed": seed, "device": Settings(device=device).device, "progress": progress}  # type: ignore[arg-type]
     with console.attempting(str(folder or "")), OutputFile(output, replace=force) as file:
         if code is None and folder is not None:
+            import_extra("scipy.special", "torch", "training")
             from nnlpzip.training.default import DEFAULT_STEPS, train_default
 
             model = train_default(folder, steps=DEFAULT_STEPS if steps is None else steps, **common)

@@ -8,14 +8,12 @@ from enum import IntEnum
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.dtypes import read_dtype, write_dtype
+from nnlpzip.container.formats import Format
 from nnlpzip.container.parts import ArraySpec
 from nnlpzip.container.tiling import Place, check_place, check_spec
 from nnlpzip.errors import CorruptError
 from nnlpzip.limits import MAX_ARRAY_BYTES, MAX_NAME_BYTES, MAX_PART_BYTES, check_limit
 from nnlpzip.settings import Effort
-
-# The two numbers of `formats.base.Format` that the array interface writes.
-ARRAY_FORMAT, MASKED_FORMAT = 0, 1
 
 _FORTRAN, _LOSSY, _TILED, _OPEN_ENDED, _LABELLED = (1 << bit for bit in range(5))
 _RANK_SHIFT = 5
@@ -82,7 +80,7 @@ class Node(IntEnum):
 class MemberStart:
     """Opens a file. Only the members of an archive have a path, and the fields that follow it."""
 
-    format: int = ARRAY_FORMAT
+    format: int = Format.NPY  # A plain number if a newer release wrote it.
     path: str = ""
     node: Node = Node.FILE
     mode: int = 0

@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, unpack_bytes
+from nnlpzip.container.formats import Format
 from nnlpzip.container.index import Entry, read_index
 from nnlpzip.container.items import (
     Item,
@@ -25,7 +26,6 @@ from nnlpzip.system.streams import Source
 
 Tile = tuple[Place, Callable[[], np.ndarray]]  # Where a frame lies, and what decodes it.
 RecordReader = Callable[[], Record]
-HDF5_FORMAT = 9  # The part before each of its arrays lists the paths of all the datasets that hold those values.
 
 
 @dataclass(slots=True)
@@ -41,7 +41,7 @@ class ListedArray:
 
     def all_names(self) -> list[str]:
         """Equal variables of an HDF5 file are coded once, under the name of the first."""
-        if self.member.format != HDF5_FORMAT or self.read_part_before is None:
+        if self.member.format != Format.HDF5 or self.read_part_before is None:
             return [self.name]
         try:
             paths = unpack_bytes(self.read_part_before().body).decode("utf-8", "replace")
@@ -110,7 +110,7 @@ class Catalog:
     def _decode(self, offset: int, number: int, place: Place, model: bytes | None) -> np.ndarray:
         frame = parse_frame(self._record(offset, number), model)
         if frame.place != place or frame.record.number != number:
-            raise CorruptError(f"{label(number, offset)} is out of place")
+            raise CorruptError(f"{label(number, offset, Type.SAMPLES)} is out of place")
         return frame.decode()
 
     def _list_entries(self, entries: list[Entry]) -> Iterator[ListedArray]:
@@ -139,7 +139,7 @@ class Catalog:
         """Only the last frame's head is read; the index and that give the places of the rest."""
         last = _place_at(self._source, run[-1])
         if last.number != len(run) - 1 or not last.ends_array or last.first_row != run[-1].first_row:
-            raise CorruptError(f"the index does not match {label(run[-1].number, run[-1].offset)}")
+            raise CorruptError(f"the index does not match {label(run[-1].number, run[-1].offset, Type.SAMPLES)}")
         tiles: list[Tile] = []
         for number, entry in enumerate(run):
             tile = last.tile
@@ -147,7 +147,7 @@ class Catalog:
                 tile = (run[number + last.n_tiles].first_row - entry.first_row, *tile[1:])
             place = tiles[-1][0].following(max(tile[0], 1)) if tiles else Place(last.spec, tuple(map(abs, tile)))
             if (place.tile, place.first_row) != (tile, entry.first_row):
-                raise CorruptError(f"the index does not match {label(entry.number, entry.offset)}")
+                raise CorruptError(f"the index does not match {label(entry.number, entry.offset, Type.SAMPLES)}")
             tiles.append((place, partial(self._decode, entry.offset, entry.number, place, model)))
         return tiles
 

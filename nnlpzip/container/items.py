@@ -46,7 +46,7 @@ class Item:
 
 
 class Naming:
-    """Adds the frame's name to an error about its contents."""
+    """Adds the record's name to an error about its contents."""
 
     def __init__(self, record: Record) -> None:
         self._record = record

@@ -1,6 +1,6 @@
 """The envelope around everything in a stream: signature, length, numbers and checksum.
 
-Messages call every record a frame, and count from 1.
+A *frame* is a record that holds samples. Messages count records from 1.
 """
 
 import zlib
@@ -46,11 +46,18 @@ class Record:
 
     @property
     def label(self) -> str:
-        return label(self.number, self.offset)
+        return label(self.number, self.offset, self.type)
 
 
-def label(number: int, offset: int) -> str:
-    return f"frame {number + 1} (at byte {offset:,})"
+def label(number: int, offset: int, type: Type | None = None) -> str:
+    """How messages name a record. Its type is None where damage hides it."""
+    if type == Type.SAMPLES:
+        return f"record {number + 1} (a frame, at byte {offset:,})"
+    return f"record {number + 1} (at byte {offset:,})"
+
+
+def missing_message(number: int, found: Record) -> str:
+    return f"{label(number, found.offset)} is missing: {found.label} is in its place"
 
 
 def seal(type: Type, member: int, number: int, *body: bytes | bytearray, last: bool = False) -> bytes:
@@ -77,7 +84,7 @@ def read_records(source: Source, *, skim: bool = False, number: int = 0) -> Iter
     while True:
         record = read_record(source, number, skim=skim)
         if record.number != number:
-            raise CorruptError(f"{label(number, record.offset)} is missing: frame {record.number + 1} is in its place")
+            raise CorruptError(missing_message(number, record))
         yield record
         if record.last and not source.peek(1):
             return
@@ -90,16 +97,16 @@ def read_record(source: Source, number: int, *, skim: bool = False) -> Record:
     record, n_head_bytes = peek_record(source, number)
     n_left = None if source.size is None else source.size - offset
     if n_left is not None and record.n_bytes > n_left:
-        raise _cut_short(number, offset)
+        raise _cut_short(number, offset, record.type)
     if skim and n_left is not None and record.n_bytes > 2 * SKIM_BYTES and record.type <= Type.BYTES:
         record.body, record.skimmed = memoryview(source.read(SKIM_BYTES))[n_head_bytes:], True
         source.seek(offset + record.n_bytes)
         return record
     data = memoryview(source.read(record.n_bytes))
     if len(data) < record.n_bytes:
-        raise _cut_short(number, offset)
+        raise _cut_short(number, offset, record.type)
     if zlib.crc32(data[:-CHECKSUM_BYTES]) != int.from_bytes(data[-CHECKSUM_BYTES:], "little"):
-        raise CorruptError(f"{label(number, offset)} is damaged: its checksum does not match")
+        raise CorruptError(f"{label(number, offset, record.type)} is damaged: its checksum does not match")
     record.body = data[n_head_bytes:-CHECKSUM_BYTES]
     return record
 
@@ -152,5 +159,5 @@ def _check_signature(head: bytes, number: int, offset: int) -> None:
     raise CorruptError(f"{label(number, offset)} {problem}")
 
 
-def _cut_short(number: int, offset: int) -> TruncatedError:
-    return TruncatedError(f"the data ends before {label(number, offset)} does")
+def _cut_short(number: int, offset: int, type: Type | None = None) -> TruncatedError:
+    return TruncatedError(f"the data ends before {label(number, offset, type)} does")

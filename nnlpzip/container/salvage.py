@@ -11,7 +11,16 @@ from nnlpzip.container.bodies import MemberEnd, MemberStart
 from nnlpzip.container.dtypes import coded_dtype
 from nnlpzip.container.items import Item, StoredFrame, parse_edge, parse_frame, parse_model
 from nnlpzip.container.parts import LOST, region_shape
-from nnlpzip.container.records import MAGIC, Record, Type, label, peek_record, read_record, read_record_at
+from nnlpzip.container.records import (
+    MAGIC,
+    Record,
+    Type,
+    label,
+    missing_message,
+    peek_record,
+    read_record,
+    read_record_at,
+)
 from nnlpzip.container.tiling import Place, check_place
 from nnlpzip.errors import CorruptError, LimitError
 from nnlpzip.limits import MAX_GAP_BYTES, check_limit
@@ -161,7 +170,7 @@ def _intact_records(source: Source, complain: Complain) -> Iterator[Record]:
                 return
         else:
             if record.number != expected:
-                complain(f"{label(expected, offset)} is missing: frame {record.number + 1} is in its place")
+                complain(missing_message(expected, record))
         yield record
         expected = 0 if record.last else record.number + 1
     if expected or not size:

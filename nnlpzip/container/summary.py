@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
+from nnlpzip.container.formats import ALWAYS_VERBATIM
 from nnlpzip.container.parts import ArraySpec, region_shape
 from nnlpzip.container.records import VERSION
 from nnlpzip.container.tiling import Place
@@ -62,7 +63,9 @@ class MemberSummary:
     @property
     def is_verbatim(self) -> bool:
         """Whether it is known to restore to the very bytes of the file that was compressed."""
-        return self.accuracy is None and self.end is not None and self.end.verbatim
+        if self.accuracy is not None:
+            return False
+        return self.start.format in ALWAYS_VERBATIM or (self.end is not None and self.end.verbatim)
 
     @property
     def accuracy(self) -> Accuracy | None:

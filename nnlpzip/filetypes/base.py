@@ -1,18 +1,18 @@
-"""The contract between file formats and the container.
+"""The contract between file types and the container. `registry` says how to add a type.
 
-A format turns a file into parts (see `nnlpzip.container.parts`) and back. `nnlpzip.filetypes.registry` offers:
+A type's module turns a file into parts (see `nnlpzip.container.parts`) and back:
 
-    split(source, raw, intake) -> (Format, Iterator[Part])   Tells the format by content, unless `raw` is given.
-    restore(format, parts, sink) -> None                     Writes the file again.
+    split(source, intake) -> Iterator[Part]
+    restore(parts, sink, outlet) -> None
 
 `split` raises `InputError` for a file that is unknown, damaged or already lossy: named alone it is refused, and in
 an archive it is stored exactly. Messages leave out the file's name, which the caller adds.
+
+`restore` gets its parts from a file that may be hostile, and raises `CorruptError` if `split` could not give them.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from enum import IntEnum
-from typing import Protocol
 
 from nnlpzip.container.parts import DecodedPart, Part
 from nnlpzip.errors import InputError
@@ -20,23 +20,6 @@ from nnlpzip.settings import Target
 from nnlpzip.system.streams import Sink, Source
 
 TargetFor = Callable[[str], Target]  # The target that applies to the array of a given name.
-
-
-class Format(IntEnum):
-    """The number that a compressed file records. `info` shows the name in lower case."""
-
-    NPY = 0  # Also what `nnlpzip.compress` writes: one array and no bytes, so the header is made from the spec.
-    MASKED = 1  # A NumPy masked array from `nnlpzip.compress`: arrays "data", "mask" and "fill_value".
-    STORED = 2  # Only bytes: `source.chunks()`.
-    RAW = 3
-    WAV = 4
-    SOUNDFILE = 5
-    NPZ = 6
-    SAFETENSORS = 7
-    NETCDF = 8
-    HDF5 = 9
-    CSV = 10
-    FLAC = 11
 
 
 @dataclass(frozen=True)
@@ -57,6 +40,14 @@ class Intake:
     verbatim: bool = True  # A format clears this unless exact arrays restore to the very same bytes.
 
 
+@dataclass
+class Outlet:
+    """What a format is told about the file that it restores, and what it has to tell back."""
+
+    as_wav: bool = False  # Write a recording as WAV, whatever it was.
+    notes: list[str] = field(default_factory=list)  # For the user, who sees them after the file's name.
+
+
 class StoreExactly(InputError):
     """The file is understood, but holds something that could not be restored, so it is stored byte for byte.
 
@@ -65,10 +56,5 @@ class StoreExactly(InputError):
     """
 
 
-class FormatModule(Protocol):
-    """What each module of this package offers."""
-
-    def split(self, source: Source, intake: Intake) -> Iterator[Part]: ...
-
-    def restore(self, parts: Iterator[DecodedPart], sink: Sink) -> None:
-        """`parts` come from a file that may be hostile: raise `CorruptError` if they are not what `split` gives."""
+SplitFunction = Callable[[Source, Intake], Iterator[Part]]
+RestoreFunction = Callable[[Iterator[DecodedPart], Sink, Outlet], None]

@@ -2,10 +2,11 @@
 
 import re
 
+from nnlpzip.container.formats import Format
 from nnlpzip.container.records import MAGIC
 from nnlpzip.errors import InputError
 from nnlpzip.filetypes.audio.id3 import id3_size
-from nnlpzip.filetypes.base import Format, StoreExactly
+from nnlpzip.filetypes.base import StoreExactly
 from nnlpzip.system.streams import Source
 
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"

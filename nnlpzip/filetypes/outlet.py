@@ -1,11 +1,10 @@
 """What the name of a restored file asks for, and whether its contents answer to it."""
 
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from nnlpzip.container.formats import Format
 from nnlpzip.errors import InputError
-from nnlpzip.filetypes.base import Format
 from nnlpzip.filetypes.detect import detect, first_bytes
 from nnlpzip.system.streams import Source
 
@@ -39,14 +38,6 @@ _FORMAT_NAMES = {
     Format.CSV: "text",
 }
 _SOUNDFILE_NAMES = {"AIFF": rb"FORM....AIF", "CAF": rb"caff", "Wave64": rb"riff", "AU": rb"\.snd|dns\."}
-
-
-@dataclass
-class Outlet:
-    """What a format is told about the file that it restores, and what it has to tell back."""
-
-    as_wav: bool = False  # Write a recording as WAV, whatever it was.
-    notes: list[str] = field(default_factory=list)  # For the user, who sees them after the file's name.
 
 
 def names_wav(path: Path) -> bool:

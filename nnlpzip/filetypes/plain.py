@@ -16,6 +16,7 @@ from nnlpzip.container.parts import (
     storage_bytes,
 )
 from nnlpzip.errors import CorruptError, InputError
+from nnlpzip.filetypes.base import Outlet
 from nnlpzip.system.streams import Sink, Source
 
 MIN_VALUES = 32  # In a file of many arrays, smaller ones stay among its exact bytes, where they cost less.
@@ -71,6 +72,11 @@ def write_array(array: DecodedArray, sink: Sink) -> int:
 def stored_values(slab: np.ndarray, spec: ArraySpec) -> memoryview:
     """A slab's bytes as they lie in a file."""
     return storage_bytes(_narrowed(slab, spec) if spec.sample_bytes else slab, spec.fortran)
+
+
+def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
+    """For the types whose file is just their parts, end to end."""
+    concatenate(parts, sink)
 
 
 def concatenate(parts: Iterator[DecodedPart], sink: Sink) -> None:

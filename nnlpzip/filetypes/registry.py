@@ -1,60 +1,94 @@
-"""Files to parts and back; `base` states the contract. A format's module is imported only when it is needed."""
+"""Files to parts and back, by the type of each file.
 
-import importlib
+To add a type:
+
+1. Give it the next number in `container.formats.Format`, and describe its parts in docs/format-files.md.
+2. Write a module with `split` and `restore`, as `base` describes them.
+3. Teach `detect` its signature, and `outlet` its name and suffixes.
+4. Add a case to `_file_type`.
+"""
+
 import itertools
 from collections.abc import Iterator
-from typing import cast
+from typing import NamedTuple, assert_never
 
+from nnlpzip.container.formats import Format
 from nnlpzip.container.parts import DecodedPart, Part
-from nnlpzip.filetypes.base import Format, FormatModule, Intake, RawLayout
+from nnlpzip.filetypes import plain
+from nnlpzip.filetypes.base import Intake, Outlet, RawLayout, RestoreFunction, SplitFunction
 from nnlpzip.filetypes.detect import detect
-from nnlpzip.filetypes.outlet import Outlet
+from nnlpzip.filetypes.raw import split_raw
 from nnlpzip.system.streams import Sink, Source
 
 
-def split(source: Source, raw: RawLayout | None = None, intake: Intake | None = None) -> tuple[Format, Iterator[Part]]:
-    """Tell the file's format and take it apart. A file that cannot be taken apart is refused here, not later."""
-    if raw:
-        from nnlpzip.filetypes.raw import split_raw
+class _FileType(NamedTuple):
+    split: SplitFunction | None  # None: `detect` never gives this type.
+    restore: RestoreFunction
 
-        file_format, parts = Format.RAW, split_raw(source, raw)
+
+def _file_type(file_format: Format) -> _FileType:
+    """Each module is imported only when a file needs it, so that the commands start quickly."""
+    match file_format:
+        case Format.STORED | Format.RAW:
+            return _FileType(None, plain.restore)
+        case Format.NPY:
+            from nnlpzip.filetypes.tensors import npy
+
+            return _FileType(npy.split, npy.restore)
+        case Format.NPZ:
+            from nnlpzip.filetypes.tensors import npz
+
+            return _FileType(npz.split, npz.restore)
+        case Format.MASKED:
+            from nnlpzip.filetypes.tensors import npz
+
+            return _FileType(None, npz.restore_arrays)
+        case Format.SAFETENSORS:
+            from nnlpzip.filetypes.tensors import safetensors
+
+            return _FileType(safetensors.split, plain.restore)
+        case Format.WAV:
+            from nnlpzip.filetypes.audio import wav
+
+            return _FileType(wav.split, wav.restore)
+        case Format.FLAC:
+            from nnlpzip.filetypes.audio import flac
+
+            return _FileType(flac.split, flac.restore)
+        case Format.SOUNDFILE:
+            from nnlpzip.filetypes.audio import soundfile
+
+            return _FileType(soundfile.split, soundfile.restore)
+        case Format.NETCDF:
+            from nnlpzip.filetypes.datasets import netcdf
+
+            return _FileType(netcdf.split, netcdf.restore)
+        case Format.HDF5:
+            from nnlpzip.filetypes.datasets import hdf5
+
+            return _FileType(hdf5.split, hdf5.restore)
+        case Format.CSV:
+            from nnlpzip.filetypes.tables import csv
+
+            return _FileType(csv.split, csv.restore)
+        case _:
+            assert_never(file_format)
+
+
+def split(source: Source, raw: RawLayout | None = None, intake: Intake | None = None) -> tuple[Format, Iterator[Part]]:
+    """Tell the file's type by its content, unless `raw` is given, and take it apart."""
+    if raw:
+        file_format = Format.RAW
+        parts = split_raw(source, raw)
     else:
         file_format = detect(source)
-        parts = _module(file_format).split(source, intake or Intake())
-    return file_format, itertools.chain(list(itertools.islice(parts, 1)), parts)
+        split_file = _file_type(file_format).split
+        assert split_file is not None
+        parts = split_file(source, intake or Intake())
+    first = list(itertools.islice(parts, 1))  # So that a file that cannot be taken apart is refused now, not later.
+    return file_format, itertools.chain(first, parts)
 
 
 def restore(file_format: Format, parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet | None = None) -> None:
     """Write the file that `split` took apart."""
-    if file_format in (Format.STORED, Format.RAW, Format.SAFETENSORS):
-        from nnlpzip.filetypes.plain import concatenate
-
-        concatenate(parts, sink)
-    elif file_format == Format.MASKED:
-        from nnlpzip.filetypes.tensors.npz import restore_arrays
-
-        restore_arrays(parts, sink)
-    elif file_format in (Format.FLAC, Format.SOUNDFILE):  # These can come back as WAV.
-        from nnlpzip.filetypes.audio import flac, soundfile
-
-        module = flac if file_format == Format.FLAC else soundfile
-        module.restore(iter(parts), sink, outlet or Outlet())
-    else:
-        _module(file_format).restore(iter(parts), sink)
-
-
-def _module(file_format: Format) -> FormatModule:
-    return cast(FormatModule, importlib.import_module(f"nnlpzip.filetypes.{_MODULES[file_format]}"))
-
-
-_MODULES = {
-    Format.NPY: "tensors.npy",
-    Format.NPZ: "tensors.npz",
-    Format.SAFETENSORS: "tensors.safetensors",
-    Format.WAV: "audio.wav",
-    Format.FLAC: "audio.flac",
-    Format.SOUNDFILE: "audio.soundfile",
-    Format.NETCDF: "datasets.netcdf",
-    Format.HDF5: "datasets.hdf5",
-    Format.CSV: "tables.csv",
-}
+    _file_type(file_format).restore(iter(parts), sink, outlet or Outlet())

@@ -17,10 +17,11 @@ from nnlpzip.container.dtypes import coded_dtype, opaque
 from nnlpzip.container.parts import ArraySource, ArraySpec, from_memory, storage_bytes
 from nnlpzip.container.records import sealed_bytes
 from nnlpzip.container.tiling import Place, check_spec
-from nnlpzip.container.writer import StreamWriter
 from nnlpzip.errors import ArgumentError, NnlpzipError
 from nnlpzip.pipeline.budget import Ledger
-from nnlpzip.pipeline.encode import FrameCutter, Recipe, Work, empty_frame, rows_after
+from nnlpzip.pipeline.encode import FrameCutter, Work, empty_frame, rows_after
+from nnlpzip.pipeline.recipe import Recipe
+from nnlpzip.pipeline.writer import StreamWriter
 from nnlpzip.system.output import OutputFile
 from nnlpzip.system.parallel import run_in_order
 

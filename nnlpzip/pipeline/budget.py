@@ -14,10 +14,10 @@ from nnlpzip.container.accuracy import Accuracy, Terms
 from nnlpzip.container.bodies import pack_frame_head
 from nnlpzip.container.records import sealed_bytes
 from nnlpzip.container.tiling import Place
-from nnlpzip.container.writer import CodedFrame, Piece
 from nnlpzip.errors import ArgumentError
 from nnlpzip.limits import MAX_RECORD_BYTES
 from nnlpzip.pipeline import coders
+from nnlpzip.pipeline.writer import CodedFrame, Piece
 from nnlpzip.system.parallel import Job, Workers, run_in_order
 
 GOOD_USE = 0.972

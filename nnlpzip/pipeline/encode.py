@@ -1,9 +1,8 @@
 """Turns the parts of a file into jobs, each of which codes one piece."""
 
-import fnmatch
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,64 +17,20 @@ from nnlpzip.container.bodies import pack_bytes, pack_frame_head
 from nnlpzip.container.dtypes import coded_dtype, opaque
 from nnlpzip.container.parts import ArraySource, ArraySpec, Part, Region, cut, region_shape
 from nnlpzip.container.tiling import Place, check_spec, storage_axes
-from nnlpzip.container.writer import CodedFrame, Piece
 from nnlpzip.errors import InputError
-from nnlpzip.limits import MAX_SLAB_BYTES
 from nnlpzip.pipeline import coders
 from nnlpzip.pipeline.budget import Ledger
+from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.pipeline.tiling import choose_tile
-from nnlpzip.settings import Settings, Target
+from nnlpzip.pipeline.writer import CodedFrame, Piece
 from nnlpzip.system.forks import delaying_forks
-from nnlpzip.system.parallel import ONE_THREAD, Job, Workers
+from nnlpzip.system.parallel import Job
 
 if TYPE_CHECKING:
     from nnlpzip.pipeline.survey import RunningSurvey
 
 Work = Job[Piece] | Piece
 SAMPLE_VALUES = 1 << 20  # What `classify` sees of an array that is too large to hold.
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to code the arrays of a file."""
-
-    settings: Settings
-    overrides: tuple[tuple[str, Target], ...] = ()  # Patterns for array names; the last that matches wins.
-    slab_bytes: int = MAX_SLAB_BYTES
-    workers: Workers = ONE_THREAD
-    path: str = ""  # Of the member, in an archive.
-    matched: set[str] = field(default_factory=set)  # The patterns that have found an array so far.
-
-    @property
-    def has_budget(self) -> bool:
-        """The published codec has a fixed rate, so its `bits` is no budget."""
-        targets = (self.settings.target, *(target for _, target in self.overrides))
-        return not self.settings.code and any(target.metric == "bits" for target in targets)
-
-    def target_for(self, name: str) -> Target:
-        """A variable answers to its own name, to that with its groups, and to those after its member's path."""
-        names = {name, name.lstrip("/"), name.rpartition("/")[2], self.path, f"{self.path}/{name.lstrip('/')}"}
-        target = self.settings.target
-        for pattern, override in self.overrides:
-            if any(matches(one, pattern) for one in names):
-                self.matched.add(pattern)
-                target = override
-        return target
-
-    def settings_for(self, array: ArraySource) -> Settings:
-        target = self.target_for(array.spec.name) if self.overrides else self.settings.target
-        if array.unit * array.slack != 1 and target.metric in ("rmse", "max_error"):
-            target = replace(target, value=target.value / (array.unit * array.slack))
-        elif array.slack != 1 and target.metric in ("snr", "psnr"):
-            target = replace(target, value=target.value + 20 * math.log10(array.slack))
-        if target is self.settings.target:
-            return self.settings
-        return replace(self.settings, target=target, code=self.settings.code if target.metric == "bits" else None)
-
-
-def matches(name: str, pattern: str) -> bool:
-    """A name such as `flow[m3/s]` matches itself, though it reads as a pattern."""
-    return name == pattern or fnmatch.fnmatchcase(name, pattern)
 
 
 def part_jobs(parts: Iterable[Part], recipe: Recipe, ledger: Ledger | None = None) -> Iterator[Work]:
@@ -143,9 +98,9 @@ class FrameCutter:
     def survey(self, spec: ArraySpec, read: Callable[[Region], np.ndarray]) -> None:
         """Judge the whole array before its first frame. `spec` has its true length."""
         if self._may_be_lossy:
-            from nnlpzip.pipeline.survey import Layout, survey_whole
+            from nnlpzip.pipeline.survey import ColumnLayout, survey_whole
 
-            layout = Layout(spec, self._kind, self._array.traits)
+            layout = ColumnLayout(spec, self._kind, self._array.traits)
             findings = survey_whole(layout, read, self._workers, columns=not self._settings.target.named)
             self._findings_in = partial(layout.findings_in, findings=findings)
 
@@ -168,9 +123,9 @@ class FrameCutter:
             yield Job(partial(self._run, tile, code), values.size)
 
     def _survey_so_far(self, place: Place, slab: np.ndarray) -> None:
-        from nnlpzip.pipeline.survey import Layout, RunningSurvey
+        from nnlpzip.pipeline.survey import ColumnLayout, RunningSurvey
 
-        layout = Layout(place.spec, self._kind, self._array.traits)
+        layout = ColumnLayout(place.spec, self._kind, self._array.traits)
         if self._running is None:
             target = self._settings.target
             self._running = RunningSurvey(layout, columns=not target.named, exact_lead=target.metric != "bits")

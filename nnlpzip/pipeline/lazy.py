@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from nnlpzip.container.bodies import MASKED_FORMAT
 from nnlpzip.container.catalog import Catalog, ListedArray
 from nnlpzip.container.dtypes import coded_dtype
+from nnlpzip.container.formats import Format
 from nnlpzip.container.parts import Region, cut
 from nnlpzip.errors import ArgumentError, CorruptError, LimitError
 from nnlpzip.pipeline.keys import Picks, split_key
@@ -121,7 +121,7 @@ class ChosenArray:
             self.data = TiledArray(arrays)
             return
         names = list(dict.fromkeys(array.name for array in arrays))
-        if name is None and arrays and all(array.member.format == MASKED_FORMAT for array in arrays):
+        if name is None and arrays and all(array.member.format == Format.MASKED for array in arrays):
             if names != ["data", "mask", "fill_value"]:
                 raise CorruptError("a masked array lacks one of its parts")
             self.data, self._mask = TiledArray(arrays[0::3]), TiledArray(arrays[1::3])

@@ -13,7 +13,7 @@ from nnlpzip.container.items import Item, StoredFrame, parse_edge, parse_frame, 
 from nnlpzip.container.parts import ArraySpec, DecodedArray, Region
 from nnlpzip.container.records import Record, Type, read_record_at, read_records
 from nnlpzip.errors import ArgumentError, CorruptError
-from nnlpzip.pipeline.encode import matches
+from nnlpzip.pipeline.patterns import matches
 from nnlpzip.system.streams import Source
 
 

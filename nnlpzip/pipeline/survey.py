@@ -24,7 +24,7 @@ Block = tuple[Region, Callable[[], np.ndarray]]  # Where it lies, and what gives
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     """How an array's values make lines and columns. Each part of a complex column is a column."""
 
     spec: ArraySpec
@@ -95,14 +95,16 @@ class Layout:
         return None if self.spec.dtype.kind in "iu" and moments.peak > SAFE_INTEGER else moments
 
 
-def judge_of(layout: Layout, read: Callable[[Region], np.ndarray], workers: Workers = ONE_THREAD) -> Judge:
+def judge_of(layout: ColumnLayout, read: Callable[[Region], np.ndarray], workers: Workers = ONE_THREAD) -> Judge:
     """For an array of known shape that can be read again and again."""
     return Judge(
         lambda cuts: layout.tally(layout.blocks(layout.spec.shape, read), workers, cuts), not layout.traits.pcm
     )
 
 
-def survey_whole(layout: Layout, read: Callable[[Region], np.ndarray], workers: Workers, *, columns: bool) -> Findings:
+def survey_whole(
+    layout: ColumnLayout, read: Callable[[Region], np.ndarray], workers: Workers, *, columns: bool
+) -> Findings:
     """Most arrays take one pass. Fill values and heavy tails take another or two."""
     judge = judge_of(layout, read, workers)
     ordinary = judge.ordinary(judge.finite(layout.n_lines), excerpt=layout.traits.excerpt)
@@ -111,7 +113,7 @@ def survey_whole(layout: Layout, read: Callable[[Region], np.ndarray], workers: 
 
 
 def exact_columns_of(
-    layout: Layout, read: Callable[[Region], np.ndarray], ordinary: Tally, *, strict: bool = False
+    layout: ColumnLayout, read: Callable[[Region], np.ndarray], ordinary: Tally, *, strict: bool = False
 ) -> np.ndarray:
     watch = layout.new_watch(layout.spec.shape[0] if layout.spec.shape else 1, strict=strict)
     if watch is None:
@@ -126,7 +128,7 @@ class RunningSurvey:
     Each slab goes by its own scale. Slabs that each meet `snr` or `psnr` also meet it together.
     """
 
-    def __init__(self, layout: Layout, *, columns: bool, exact_lead: bool) -> None:
+    def __init__(self, layout: ColumnLayout, *, columns: bool, exact_lead: bool) -> None:
         self._layout = layout
         self._watch = layout.new_watch(None) if columns else None
         self._lead_values = LEAD_VALUES if exact_lead else 0

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from nnlpzip.container.bodies import MemberEnd, MemberStart, Node, pack_bytes
-from nnlpzip.container.writer import StreamWriter
-from nnlpzip.filetypes.base import Format
+from nnlpzip.container.formats import Format
+from nnlpzip.pipeline.writer import StreamWriter
 from nnlpzip.system.streams import Source
 
 
@@ -83,13 +83,6 @@ def few_are_many(monkeypatch):
 def test_processes_change_no_byte_and_no_message(cli, few_are_many):
     one, two = (cli("c", "-rc", "data", "--set", "pressure:lossless", "-T", n_threads) for n_threads in (1, 2))
     assert one == two and one.code == 0
-
-
-def test_a_process_that_dies_loses_no_file(cli, few_are_many, monkeypatch):
-    monkeypatch.setattr("sys.executable", shutil.which("false"))
-    result = cli("c", "-r", "data", "-o", "data.nlz", "--lossless", "-T2")
-    assert result.code == cli("d", "data.nlz", "-o", "out").code == 0
-    assert listing("out") == listing("data")
 
 
 def test_only_reads_only_those_members(cli):

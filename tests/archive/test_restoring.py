@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import soundfile
 
+from nnlpzip.container.formats import Format
 from nnlpzip.container.index import read_index
 from nnlpzip.container.records import Type
 from nnlpzip.filetypes import registry
-from nnlpzip.filetypes.base import Format
 from nnlpzip.system.streams import Source
 
 pytestmark = pytest.mark.usefixtures("work")

@@ -17,6 +17,7 @@ import nnlpzip
 pytestmark = pytest.mark.usefixtures("work")
 IMPATIENT = "import nnlpzip.system.streams; nnlpzip.system.streams.LIVE_WAIT_SECONDS = 0.2"
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))"
+ENCODER = "nnlpzip.codec.encoder"
 SHOW_IMPORTS = "import os, sys; end = os._exit; os._exit = lambda code: (print(*sys.modules, flush=True), end(code))"
 
 
@@ -160,9 +161,10 @@ def test_terminals(spawn):
     [
         ("--help", {"numpy", "numba"}),
         ("train --help", {"numpy", "numba"}),
-        ("info all.nlz", {"numba"}),
+        ("info all.nlz", {"numba", ENCODER}),
         ("c -r . -o again.nlz", set()),
-        ("d all.nlz", set()),
+        ("d all.nlz", {ENCODER}),
+        ("t all.nlz", {ENCODER}),
     ],
 )
 def test_slow_imports_are_avoided(cli, spawn, command, absent):

@@ -13,7 +13,7 @@ from nnlpzip import arrays
 from nnlpzip.api import compress_with
 from nnlpzip.arrays import ArrayTraits
 from nnlpzip.codec.encoder.kinds import classify
-from nnlpzip.pipeline import appender
+from nnlpzip.pipeline import appender, tiling
 from nnlpzip.settings import Settings, Target
 
 N_CASES, N_BATCHES = int(os.environ.get("NNLPZIP_CASES", "600")), 20
@@ -120,9 +120,9 @@ def with_markers(rng, array):
 
 def tiny_frames(n_values):
     """So that even a small array has several."""
-    frame_shape = arrays.frame_shape
+    frame_shape = tiling.frame_shape
     heavy = arrays.MAX_FRAME_BYTES // n_values
-    return mock.patch.object(arrays, "frame_shape", lambda shape, itemsize, kind: frame_shape(shape, heavy, kind))
+    return mock.patch.object(tiling, "frame_shape", lambda shape, itemsize, kind: frame_shape(shape, heavy, kind))
 
 
 def through_a_writer(rng, array, options, folder):

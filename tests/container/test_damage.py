@@ -32,8 +32,19 @@ def test_every_truncation_and_every_flip_is_detected(small_frames, codec):
     blob = nnlpzip.compress(values, **options)
     assert nnlpzip.decompress(blob).shape == values.shape
     for copy in damaged_copies(blob):
-        with pytest.raises(nnlpzip.CorruptError, match=r"frame \d+ \(at byte \d"):
+        with pytest.raises(nnlpzip.CorruptError, match=r"record \d+ \((a frame, )?at byte \d"):
             nnlpzip.decompress(copy, threads=1)
+
+
+def test_only_a_record_of_samples_is_called_a_frame(small_frames):
+    blob = nnlpzip.compress(smooth(100, 150), lossless=True)
+    _, frame, *_, index = records_of(blob)
+    with pytest.raises(nnlpzip.CorruptError, match=rf"record 2 \(a frame, at byte {frame.offset:,}\) is damaged"):
+        nnlpzip.decompress(flipped(blob, frame.offset + 50))
+    with pytest.raises(nnlpzip.TruncatedError, match=r"record 2 \(a frame, "):
+        nnlpzip.decompress(blob[: frame.offset + 50])
+    with pytest.raises(nnlpzip.CorruptError, match=rf"record 5 \(at byte {index.offset:,}\) is damaged"):
+        nnlpzip.decompress(flipped(blob, len(blob) - 1))
 
 
 def test_a_lazy_array_never_gives_wrong_values(tmp_path, small_frames):
@@ -59,7 +70,7 @@ def test_the_commands_find_damage_in_every_byte_of_an_archive(cli, work):
         for command, copy in ((["t"], blob[:position]), (["d", "-c"], flipped(blob, position, position % 8))):
             result = cli(*command, stdin=copy)
             assert result.code == 1
-            assert result.stderr.startswith("nnlpzip: stdin: ") and "frame" in result.stderr
+            assert result.stderr.startswith("nnlpzip: stdin: ") and "record" in result.stderr
 
 
 def test_frames_that_are_lost_repeated_or_swapped(small_frames):
@@ -70,7 +81,7 @@ def test_frames_that_are_lost_repeated_or_swapped(small_frames):
     assert len(bodies) == 4
     for order in ([1, 2, 3], [0, 1, 3], [0, 1, 2], [0, 1, 1, 2, 3], [0, 2, 1, 3]):
         for copy in (b"".join(pieces[n] for n in (*order, 4)), stream_of(*(bodies[n] for n in order))):
-            with pytest.raises(nnlpzip.CorruptError, match="frame"):
+            with pytest.raises(nnlpzip.CorruptError, match="record"):
                 nnlpzip.decompress(copy)
 
 

@@ -6,8 +6,9 @@ import pytest
 import soundfile
 from stand_in import Pipe, decoded, restored, sound, take_apart
 
+from nnlpzip.container.formats import Format
 from nnlpzip.errors import InputError, NnlpzipError
-from nnlpzip.filetypes.base import Format, StoreExactly
+from nnlpzip.filetypes.base import StoreExactly
 from nnlpzip.filetypes.detect import HDF5_SIGNATURE, detect
 from nnlpzip.system.streams import Source
 

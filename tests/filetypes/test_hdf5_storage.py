@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 from stand_in import arrays_of, decoded, field, generation, notes_on, rebuilt, restored, take_apart
 
+from nnlpzip.container.formats import Format
 from nnlpzip.errors import MissingExtraError
-from nnlpzip.filetypes.base import Format, StoreExactly
+from nnlpzip.filetypes.base import StoreExactly
 from nnlpzip.filetypes.datasets import hdf5_survey
 from nnlpzip.filetypes.datasets.hdf5_filters import Filter
 from nnlpzip.settings import Target

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from stand_in import arrays_of, decoded, field, off_by, rebuilt, restored, take_apart
 
+from nnlpzip.container.formats import Format
 from nnlpzip.container.parts import ArraySource
 from nnlpzip.errors import CorruptError
 from nnlpzip.filetypes import registry
-from nnlpzip.filetypes.base import Format, Intake, StoreExactly
+from nnlpzip.filetypes.base import Intake, StoreExactly
 from nnlpzip.filetypes.datasets import hdf5_datasets
 from nnlpzip.settings import Target
 from nnlpzip.system.streams import Source
@@ -131,7 +132,7 @@ def write_hdf5(path, **options) -> bytes:
 @pytest.mark.parametrize("options", [{}, {"libver": "latest", "userblock_size": 512, "track_order": True}])
 @pytest.mark.parametrize("band_bytes", [1 << 27, 4000])
 def test_hdf5_keeps_all_that_is_not_a_sample(tmp_path, monkeypatch, options, band_bytes):
-    monkeypatch.setattr(hdf5_datasets, "_MAX_BAND_BYTES", band_bytes)
+    monkeypatch.setattr(hdf5_datasets, "_MAX_STRIP_BYTES", band_bytes)
     data = write_hdf5(tmp_path / "a.h5", **options)
     lossy = {"hard", "chunked", "a/gzip", "a/one chunk", "a/growing"}
     assert set(arrays_of(data)) == lossy

@@ -8,9 +8,10 @@ import pytest
 import safetensors.numpy
 from stand_in import arrays_of, field, off_by, rebuilt, restored, take_apart
 
+from nnlpzip.container.formats import Format
 from nnlpzip.container.parts import ArraySpec, DecodedArray
 from nnlpzip.errors import ArgumentError, InputError
-from nnlpzip.filetypes.base import Format, RawLayout, StoreExactly
+from nnlpzip.filetypes.base import RawLayout, StoreExactly
 
 ARRAYS = {
     "grid": field(5, 30, 40).astype("f4"),

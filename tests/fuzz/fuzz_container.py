@@ -122,7 +122,7 @@ def seeds() -> Iterator[bytes]:
             with mock.patch("zstandard.compress", lambda data, *_: data):  # Metadata is fuzzed as it is, not packed.
                 main(["c", "-qf", str(path), "-o", str(out), "--snr", "20"])
             yield out.read_bytes()
-        with mock.patch("nnlpzip.arrays.frame_shape", lambda *_, **__: (3, 8)):
+        with mock.patch("nnlpzip.pipeline.tiling.frame_shape", lambda *_, **__: (3, 8)):
             yield nnlpzip.compress(np.asfortranarray(values), lossless=True)
             with nnlpzip.open(out, "w", lossless=True) as writer:
                 writer.append(values)

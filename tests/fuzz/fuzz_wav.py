@@ -12,7 +12,7 @@ from nnlpzip import InputError, LimitError
 from nnlpzip.archive.destinations import Destination
 from nnlpzip.archive.pack import compress_source
 from nnlpzip.archive.unpack import Unpacker
-from nnlpzip.pipeline.encode import Recipe
+from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.settings import LOSSLESS, Settings
 from nnlpzip.system.streams import Sink, Source
 

@@ -8,8 +8,6 @@ import pytest
 from forging import smooth
 
 import nnlpzip
-from nnlpzip.container.catalog import HDF5_FORMAT
-from nnlpzip.filetypes.base import Format
 
 VALUES = smooth(20, 30)
 TWINS = ["group/rain", *(f"twin{number}" for number in range(14))]
@@ -33,7 +31,3 @@ def test_each_name_opens_and_is_listed(work, cli, layout):
         assert np.array_equal(nnlpzip.open("a.nlz", name=prefix + name)[:], expected)
         assert repr(prefix + name) in str(refusal.value)
     assert np.array_equal(nnlpzip.open("a.nlz", name=prefix + "other")[:], -expected)
-
-
-def test_the_container_knows_the_number_of_the_format():
-    assert HDF5_FORMAT == Format.HDF5

@@ -43,7 +43,7 @@ def compare(
 
 
 def _measure(original: Path, compressed: Path, plot: Path | None, force: bool, threads: int | None) -> dict[str, Any]:
-    from nnlpzip.archive.pack import choose_workers
+    from nnlpzip.archive.workers import choose_workers
     from nnlpzip.cli.compare.picture import Picture
     from nnlpzip.cli.compare.report import compare_files
     from nnlpzip.system.output import OutputFile

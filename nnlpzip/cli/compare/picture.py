@@ -34,6 +34,7 @@ class _Excerpt:
 class Picture:
     def __init__(self) -> None:
         self._figures = import_extra("matplotlib.figure", "plot", "--plot")
+        import_extra("scipy.signal", "plot", "--plot")  # Now, and not after every array has been measured.
         self._excerpts: list[_Excerpt] = []
 
     def offer(self, title: str, pair: ArrayPair, errors: ArrayErrors) -> None:

@@ -5,15 +5,15 @@ from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from nnlpzip.archive.tree import walk
+from nnlpzip.archive.entries import walk
 from nnlpzip.checks.pairs import FilePair, file_pairs
 from nnlpzip.checks.promises import PromiseCheck
 from nnlpzip.cli.compare.measure import ArrayErrors
 from nnlpzip.cli.compare.picture import Picture
 from nnlpzip.container.bodies import MemberStart
+from nnlpzip.container.formats import Format
 from nnlpzip.container.items import read_summaries
 from nnlpzip.errors import InputError
-from nnlpzip.filetypes.base import Format
 from nnlpzip.system.parallel import Workers
 from nnlpzip.system.streams import Source
 

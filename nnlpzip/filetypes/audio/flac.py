@@ -12,8 +12,7 @@ from nnlpzip.errors import CorruptError, InputError
 from nnlpzip.filetypes.audio import libsndfile, wav
 from nnlpzip.filetypes.audio.flac_proof import FlacStream, declared_rows
 from nnlpzip.filetypes.audio.id3 import id3_size
-from nnlpzip.filetypes.base import Intake, StoreExactly
-from nnlpzip.filetypes.outlet import Outlet
+from nnlpzip.filetypes.base import Intake, Outlet, StoreExactly
 from nnlpzip.filetypes.plain import next_array, next_bytes
 from nnlpzip.limits import MAX_PART_BYTES
 from nnlpzip.system.streams import Sink, Source

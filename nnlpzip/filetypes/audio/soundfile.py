@@ -16,8 +16,7 @@ from nnlpzip.errors import CorruptError, InputError
 from nnlpzip.filetypes.audio import layouts, libsndfile, wav, wave64
 from nnlpzip.filetypes.audio.bitstreams import SCAN_VALUES, check_recording
 from nnlpzip.filetypes.audio.pcm import AUDIO, padding_in_use, with_padding, without_padding
-from nnlpzip.filetypes.base import Intake, StoreExactly
-from nnlpzip.filetypes.outlet import Outlet
+from nnlpzip.filetypes.base import Intake, Outlet, StoreExactly
 from nnlpzip.filetypes.plain import array_at, concatenate, next_bytes, row_bytes, value_bytes, write_array
 from nnlpzip.system.streams import Sink, Source
 

@@ -12,7 +12,7 @@ from nnlpzip.errors import CorruptError, InputError
 from nnlpzip.filetypes.audio.bitstreams import check_recording
 from nnlpzip.filetypes.audio.id3 import id3_size
 from nnlpzip.filetypes.audio.pcm import AUDIO, padding_in_use, recording_spec, with_padding, without_padding
-from nnlpzip.filetypes.audio.wav_excerpt import Excerpt
+from nnlpzip.filetypes.audio.wav_excerpt import WavExcerpt
 from nnlpzip.filetypes.audio.wav_header import (
     ENDING_BYTES,
     MAX_CHUNKS,
@@ -23,7 +23,7 @@ from nnlpzip.filetypes.audio.wav_header import (
     read_encoding,
 )
 from nnlpzip.filetypes.audio.wav_pipe import PROBE_BYTES, PipedRecording
-from nnlpzip.filetypes.base import Intake, StoreExactly
+from nnlpzip.filetypes.base import Intake, Outlet, StoreExactly
 from nnlpzip.filetypes.plain import array_at, concatenate, next_array, next_bytes, row_bytes, value_bytes, write_array
 from nnlpzip.system.streams import Sink, Source
 
@@ -69,7 +69,7 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
     yield from source.chunks()
 
 
-def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:
+def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
     description = Reader(next_bytes(parts))
     n_padding_bits = description.byte()
     n_original_rows = description.varint() - 1
@@ -109,7 +109,7 @@ def _write_file(
     n_rows = array.spec.shape[0]
     excerpt = None
     if array.excerpt and not (array.excerpt.start == 0 and array.excerpt.stop >= n_original_rows >= 0):
-        excerpt = Excerpt(array.excerpt, array.spec.sample_rate, header.order)
+        excerpt = WavExcerpt(array.excerpt, array.spec.sample_rate, header.order)
         header = WavHeader.of(header.data[:_RIFF_HEADER_BYTES] + excerpt.chunks(header.data[_RIFF_HEADER_BYTES:]))
     if n_rows is None or n_rows == n_original_rows:
         sink.write(header.data)
@@ -170,7 +170,7 @@ def _parse_stored(data: bytes) -> tuple[bytes, WavHeader]:
 
 
 def _write_other_chunks(
-    parts: Iterator[DecodedPart], sink: Sink, original: WavHeader, n_row_bytes: int, excerpt: Excerpt | None
+    parts: Iterator[DecodedPart], sink: Sink, original: WavHeader, n_row_bytes: int, excerpt: WavExcerpt | None
 ) -> int:
     """Write what followed the samples, less the partial row and pad byte that belonged to their old length.
 

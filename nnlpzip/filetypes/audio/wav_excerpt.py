@@ -18,7 +18,7 @@ _IXML_TIMES = (
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class WavExcerpt:
     rows: range
     sample_rate: int
     order: str  # The file's: "<" or ">".

@@ -26,11 +26,11 @@ from nnlpzip.container.parts import (
     storage_bytes,
 )
 from nnlpzip.errors import CorruptError, InputError, NnlpzipError
-from nnlpzip.filetypes.base import Intake, StoreExactly, TargetFor
+from nnlpzip.filetypes.base import Intake, Outlet, StoreExactly, TargetFor
 from nnlpzip.filetypes.datasets import hdf5_filters, provenance
 from nnlpzip.filetypes.datasets.hdf5_attributes import mark_lossy
 from nnlpzip.filetypes.datasets.hdf5_datasets import (
-    Bands,
+    ChunkStrips,
     is_fully_written,
     open_plain,
     read_blocks,
@@ -66,7 +66,7 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
             yield _array(file, variable)
 
 
-def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:
+def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
     with sink.as_path() as path:
         write_skeleton(parts, path)
         try:
@@ -109,11 +109,11 @@ def _digest(dataset: Any) -> bytes:
 
 
 def _array(file: Any, variable: Variable) -> ArraySource:
-    bands = Bands([reopen(file, variable.paths[0])])
+    strips = ChunkStrips([reopen(file, variable.paths[0])])
 
     def read(region: Region) -> np.ndarray:
         try:
-            return bands.read(region)
+            return strips.read(region)
         except OSError as error:
             raise InputError(f"{variable.spec.name!r} cannot be read: {error}") from None
 
@@ -137,9 +137,9 @@ def _fill(file: Any, paths: bytes, array: DecodedArray) -> None:
         raise CorruptError("an HDF5 variable does not match its dataset")
     for dataset in datasets:
         release_chunks(dataset)
-    bands = Bands(datasets)
+    strips = ChunkStrips(datasets)
     for region, slab in array.slabs:
-        bands.write(region, slab.view(datasets[0].dtype))
+        strips.write(region, slab.view(datasets[0].dtype))
     target = provenance.lossy_target(array)
     if target:
         for dataset in datasets:

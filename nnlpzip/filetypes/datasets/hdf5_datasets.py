@@ -19,7 +19,7 @@ from nnlpzip.filetypes.plain import MIN_VALUES
 
 _NOT_NUMBERS = (h5py.h5t.STRING, h5py.h5t.REFERENCE, h5py.h5t.OPAQUE)
 _TYPE_NAMES = {h5py.h5t.COMPOUND: "a compound", h5py.h5t.ENUM: "an enumerated", h5py.h5t.VLEN: "a variable-length"}
-_MAX_BAND_BYTES = 1 << 27  # A larger band waits in a temporary file.
+_MAX_STRIP_BYTES = 1 << 27  # A larger strip waits in a temporary file.
 _MAX_CHUNKS_AT_ONCE = 1 << 12  # HDF5 takes kilobytes of memory for each chunk of a selection.
 
 
@@ -102,18 +102,18 @@ def release_chunks(dataset: Any) -> None:
 
 
 def read_blocks(dataset: Any) -> Iterator[np.ndarray]:
-    return map(Bands([dataset]).read, blocks(ArraySpec(dataset.dtype, dataset.shape)))
+    return map(ChunkStrips([dataset]).read, blocks(ArraySpec(dataset.dtype, dataset.shape)))
 
 
-class Bands:
-    """Moves slabs through *bands*, whole rows of chunks, so that no chunk is unpacked or packed more than once."""
+class ChunkStrips:
+    """Moves slabs through *strips*, whole rows of chunks, so that no chunk is unpacked or packed more than once."""
 
     def __init__(self, datasets: list[Any]) -> None:
         """All the datasets are alike. The first is read; all get the same bytes, which HDF5 must not convert."""
         self._datasets = datasets
         self._shape, self._dtype = datasets[0].shape, datasets[0].dtype
         self._chunk = datasets[0].chunks
-        self._band = (slice(0, 0),) * len(self._shape)
+        self._strip = (slice(0, 0),) * len(self._shape)
         self._values = np.empty(0)
         self._map: mmap.mmap | None = None
 
@@ -121,12 +121,12 @@ class Bands:
         if not self._chunk:
             return np.asarray(self._datasets[0][region])
         slab = np.empty(region_shape(region), self._dtype)
-        for band, in_band, in_slab in self._overlaps(region):
-            if band != self._band:
-                self._start(band)
+        for strip, in_strip, in_slab in self._overlaps(region):
+            if strip != self._strip:
+                self._start(strip)
                 for in_file, in_values in self._pieces():
                     self._values[in_values] = self._datasets[0][in_file]
-            slab[in_slab] = self._values[in_band]
+            slab[in_slab] = self._values[in_strip]
             self._release_pages()
         return slab
 
@@ -135,30 +135,30 @@ class Bands:
             for dataset in self._datasets:
                 dataset[region] = slab.view(dataset.dtype)
             return
-        for band, in_band, in_slab in self._overlaps(region):
-            if band != self._band:
-                self._start(band)
-            self._values[in_band] = slab[in_slab]
+        for strip, in_strip, in_slab in self._overlaps(region):
+            if strip != self._strip:
+                self._start(strip)
+            self._values[in_strip] = slab[in_slab]
             self._release_pages()
-            if all(axis.stop == size for axis, size in zip(in_band, self._values.shape, strict=True)):
+            if all(axis.stop == size for axis, size in zip(in_strip, self._values.shape, strict=True)):
                 for in_file, in_values in self._pieces():
                     for dataset in self._datasets:
                         dataset[in_file] = self._values[in_values].view(dataset.dtype)
 
     def _overlaps(self, region: Region) -> Iterator[tuple[Region, Region, slice]]:
-        """Each band that a slab touches, with the part of the band and the rows of the slab that they share."""
+        """Each strip that a slab touches, with the part of the strip and the rows of the slab that they share."""
         row_bytes = math.prod(self._shape[1:]) * self._dtype.itemsize
-        n_rows = self._chunk[0] * max(1, _MAX_BAND_BYTES // 8 // (row_bytes * self._chunk[0]))
+        n_rows = self._chunk[0] * max(1, _MAX_STRIP_BYTES // 8 // (row_bytes * self._chunk[0]))
         first, last = region[0].start, region[0].stop
         for start in range(first - first % n_rows, last, n_rows):
             stop = min(start + n_rows, self._shape[0])
-            band = (slice(start, stop), *(slice(0, size) for size in self._shape[1:]))
+            strip = (slice(start, stop), *(slice(0, size) for size in self._shape[1:]))
             low, high = max(start, first), min(stop, last)
-            yield band, (slice(low - start, high - start), *region[1:]), slice(low - first, high - first)
+            yield strip, (slice(low - start, high - start), *region[1:]), slice(low - first, high - first)
 
-    def _start(self, band: Region) -> None:
-        self._band, self._map, shape = band, None, region_shape(band)
-        if math.prod(shape) * self._dtype.itemsize <= _MAX_BAND_BYTES:
+    def _start(self, strip: Region) -> None:
+        self._strip, self._map, shape = strip, None, region_shape(strip)
+        if math.prod(shape) * self._dtype.itemsize <= _MAX_STRIP_BYTES:
             self._values = np.empty(shape, self._dtype)
             return
         with tempfile.TemporaryFile() as stream:
@@ -169,20 +169,20 @@ class Bands:
         self._values = np.ndarray(shape, self._dtype, self._map)
 
     def _release_pages(self) -> None:
-        """What was touched of a band's file would otherwise stay resident."""
+        """What was touched of a strip's file would otherwise stay resident."""
         if self._map is not None and hasattr(mmap, "MADV_DONTNEED"):
             self._map.madvise(mmap.MADV_DONTNEED)
 
     def _pieces(self) -> Iterator[tuple[Region, Region]]:
-        """The band in blocks of whole chunks, each as a region of the file and of the band."""
+        """The strip in blocks of whole chunks, each as a region of the file and of the strip."""
         shape, step = self._values.shape, list(self._chunk)
-        n_chunks = max(1, min(_MAX_CHUNKS_AT_ONCE, _MAX_BAND_BYTES // 8 // (math.prod(step) * self._dtype.itemsize)))
+        n_chunks = max(1, min(_MAX_CHUNKS_AT_ONCE, _MAX_STRIP_BYTES // 8 // (math.prod(step) * self._dtype.itemsize)))
         for axis in reversed(range(len(shape))):
             n_along = min(n_chunks, -(-shape[axis] // step[axis]))
             step[axis] *= n_along
             n_chunks //= n_along
         cuts = ([slice(at, min(at + n, size)) for at in range(0, size, n)] for size, n in zip(shape, step, strict=True))
-        offset = self._band[0].start
+        offset = self._strip[0].start
         for piece in itertools.product(*cuts):
             yield (slice(offset + piece[0].start, offset + piece[0].stop), *piece[1:]), piece
             self._release_pages()

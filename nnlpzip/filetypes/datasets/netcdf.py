@@ -12,10 +12,10 @@ from nnlpzip.arrays import ArrayTraits
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.container.parts import ArraySource, ArraySpec, DecodedArray, DecodedPart, Part, Region, blocks
 from nnlpzip.errors import CorruptError, import_extra
-from nnlpzip.filetypes.base import Intake, StoreExactly
+from nnlpzip.filetypes.base import Intake, Outlet, StoreExactly
 from nnlpzip.filetypes.datasets import provenance
 from nnlpzip.filetypes.datasets.attributes import Attributes
-from nnlpzip.filetypes.datasets.netcdf_header import Header, mark_lossy
+from nnlpzip.filetypes.datasets.netcdf_header import NetcdfHeader, mark_lossy
 from nnlpzip.filetypes.datasets.netcdf_records import Column
 from nnlpzip.filetypes.datasets.variables import Declaration, Interpreter, is_relevant
 from nnlpzip.filetypes.integers import n_values
@@ -61,7 +61,7 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
     yield from source.chunks()
 
 
-def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:
+def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
     """Through a path even without records: the header comes first, and which variables are lossy is known last."""
     arrays: list[DecodedArray] = []
 
@@ -154,7 +154,7 @@ def _read_variables(source: Source) -> tuple[list[_Variable], Attributes]:
     netcdf4 = import_extra("netCDF4", "netcdf", "reading netCDF 3")
     path = source.as_path().absolute()  # The library takes some relative names for web addresses.
     try:
-        starts = [variable.begin for variable in Header(source).variables]
+        starts = [variable.begin for variable in NetcdfHeader(source).variables]
         with _LIBRARY_LOCK, netcdf4.Dataset(path) as dataset:
             pairs = zip(dataset.variables.values(), starts, strict=True)
             variables = [_describe(variable, start) for variable, start in pairs]

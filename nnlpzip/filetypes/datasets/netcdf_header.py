@@ -31,7 +31,7 @@ class _Attribute:
 
 
 @dataclass
-class _Variable:
+class _HeaderVariable:
     name: bytes
     dimensions: bytes
     attributes: list[_Attribute]
@@ -39,7 +39,7 @@ class _Variable:
     begin: int
 
 
-class Header:
+class NetcdfHeader:
     def __init__(self, source: Source) -> None:
         """Reads from the start of the file, and leaves `source` at the end of the header."""
         self._source = source
@@ -80,12 +80,12 @@ class Header:
         self._source.seek(start)
         return self._take(n_bytes)
 
-    def _read_variable(self) -> _Variable:
+    def _read_variable(self) -> _HeaderVariable:
         name = self._padded(self._count())
         dimensions = self._take(self._count() * self._count_bytes)
         attributes = self._read_attributes()
         type_and_size = self._take(_WORD_BYTES + self._count_bytes)
-        return _Variable(name, dimensions, attributes, type_and_size, self._number(self._offset_bytes))
+        return _HeaderVariable(name, dimensions, attributes, type_and_size, self._number(self._offset_bytes))
 
     def _read_attributes(self) -> list[_Attribute]:
         self._take(_WORD_BYTES)
@@ -132,7 +132,7 @@ class Header:
 def mark_lossy(path: Path, targets: Mapping[str, Target]) -> None:
     """Record the target of each of these variables in the file. Its values move if the header needs their room."""
     with Source.open(path) as source:
-        header = Header(source)
+        header = NetcdfHeader(source)
         old_bytes = source.position
         file_bytes = source.size or 0
     variables = {variable.name.decode("utf-8", "replace"): variable for variable in header.variables}

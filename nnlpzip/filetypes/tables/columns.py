@@ -1,70 +1,39 @@
-"""Decides how each column of a table is coded, and writes and reads what describes it."""
+"""Rebuilds a column of a table from its description and its numbers."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from enum import IntEnum
 
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits, Kind
-from nnlpzip.codec.bitstream.wire import Reader, Writer
-from nnlpzip.codec.encoder.frame import Moments
-from nnlpzip.codec.encoder.samples import ordinary_moments
-from nnlpzip.container.parts import ArraySource, DecodedPart, from_memory, is_lost
+from nnlpzip.codec.bitstream.wire import Reader
+from nnlpzip.container.parts import DecodedPart, is_lost
 from nnlpzip.errors import CorruptError
-from nnlpzip.filetypes.datasets.conventions import is_coordinate_name
 from nnlpzip.filetypes.plain import next_array
-from nnlpzip.filetypes.tables.numbers import MAX_STYLES, STYLE, Numbers, Styles, parse_column, rounded_cells
-from nnlpzip.settings import Target
+from nnlpzip.filetypes.tables.numbers import MAX_STYLES, STYLE, Styles, rounded_cells
 
-MEASURED = ArrayTraits(Kind.STREAM, excerpt=True)
-_MAX_DECIMALS = 22  # Up to here, a power of ten is exact in float64.
-_MAX_LEVELS = 16  # With no target named, a column with so few distinct values holds categories.
-_RUN_ROWS = 20
-_SAFETY = 1.001  # Keeps an error off the bound itself, where the binary value of a decimal could pass it.
+MEASURED = ArrayTraits(Kind.STREAM, excerpt=True)  # Of a column that may be lossy.
+MAX_DECIMALS = 22  # Up to here, a power of ten is exact in float64.
 
 
-class _Coding(IntEnum):
+class ColumnCoding(IntEnum):
     TEXT = 0
     SCALED = 1  # Exact: integers, to be divided by a power of ten.
     ROUNDED = 2  # Lossy: floats, to be rounded to the digits of their cells.
 
 
-def write_column(
-    out: Writer, name: str, cells: Sequence[bytes], target: Target, delimiter: bytes
-) -> ArraySource | None:
-    """Describe a column's cells, and return the array that holds its numbers, if it has one."""
-    array = None
-    if numbers := parse_column(cells):
-        numbers = numbers.faithful(cells)
-        # The first row may be a header made of numbers, and the last may hold totals, which must not set the scale.
-        numbers = numbers[(numbers.rows > 0) & (numbers.rows < len(cells) - 1)]
-        array = _write_coding(out, name, numbers, target, delimiter) if len(numbers.rows) else None
-    if numbers is None or array is None:
-        out.append(_Coding.TEXT)
-        out.sized(b"\0".join(cells))
-        return None
-    out.append(numbers.styles.has_comma)
-    out.sized(b"\0".join(numbers.styles.formats))
-    indices = np.full(len(cells), MAX_STYLES, np.uint8)
-    indices[numbers.rows] = numbers.styles.indices
-    out.extend(indices.tobytes())
-    out.sized(b"\0".join(cells[row] for row in np.flatnonzero(indices == MAX_STYLES).tolist()))
-    return array
-
-
 def read_column(reader: Reader, n_rows: int, parts: Iterator[DecodedPart]) -> list[bytes]:
-    coding = reader.varint(max(_Coding))
-    if coding == _Coding.TEXT:
+    coding = reader.varint(max(ColumnCoding))
+    if coding == ColumnCoding.TEXT:
         return _texts(reader, n_rows)
-    decimals = reader.varint(_MAX_DECIMALS) if coding == _Coding.SCALED else 0
-    low, high = (reader.float64(), reader.float64()) if coding == _Coding.ROUNDED else (0, 0)
+    decimals = reader.varint(MAX_DECIMALS) if coding == ColumnCoding.SCALED else 0
+    low, high = (reader.float64(), reader.float64()) if coding == ColumnCoding.ROUNDED else (0, 0)
     has_comma, formats = bool(reader.varint(1)), bytes(reader.sized()).split(b"\0", MAX_STYLES)
     indices = np.frombuffer(reader.take(n_rows), np.uint8)
     is_number = indices < MAX_STYLES
     styles = Styles(formats, has_comma, indices[is_number])
     array = next_array(parts)
-    expected = ("<i8" if coding == _Coding.SCALED else "<f8", styles.indices.shape)
+    expected = ("<i8" if coding == ColumnCoding.SCALED else "<f8", styles.indices.shape)
     is_valid = all(map(STYLE.fullmatch, formats)) and is_number.any() and styles.indices.max() < len(formats)
     if not is_valid or ((array.spec.dtype.str, array.spec.shape) != expected and not is_lost(array)):
         raise CorruptError("a column does not match its description")
@@ -74,7 +43,7 @@ def read_column(reader: Reader, n_rows: int, parts: Iterator[DecodedPart]) -> li
         cells[is_number] = styles.blanks()
         return list(cells)
     values = np.concatenate([slab for _, slab in array.slabs])
-    if coding == _Coding.SCALED:
+    if coding == ColumnCoding.SCALED:
         cells[is_number] = styles.cells(values / float(10**decimals))
     else:
         cells[is_number] = rounded_cells(values, styles, low, high)
@@ -86,72 +55,3 @@ def _texts(reader: Reader, n_cells: int) -> list[bytes]:
     if len(cells) != max(n_cells, 1):
         raise CorruptError("a column has the wrong number of cells")
     return cells[:n_cells]
-
-
-def _write_coding(out: Writer, name: str, numbers: Numbers, target: Target, delimiter: bytes) -> ArraySource | None:
-    """Choose the coding and write its parameters. None, with nothing written, if text is best."""
-    decimals, scaled = _as_integers(numbers)
-    if _may_be_lossy(name, numbers, target, delimiter):
-        moments = ordinary_moments(numbers.values, MEASURED)
-        allowed = _allowed_error(target, moments)
-        if moments.count and allowed > (0 if scaled is None else 0.75 / 10**decimals):  # Else exact costs no more.
-            out.append(_Coding.ROUNDED)
-            out.float64(moments.low)
-            out.float64(moments.high)
-            return replace(from_memory(numbers.values, name, MEASURED), slack=_slack(numbers, target, allowed))
-    if scaled is None:
-        return None
-    out.extend((_Coding.SCALED, decimals))
-    return replace(from_memory(scaled, name, ArrayTraits(Kind.STREAM, exact=True)), unit=10.0**-decimals)
-
-
-def _may_be_lossy(name: str, numbers: Numbers, target: Target, delimiter: bytes) -> bool:
-    values, styles = numbers.values, numbers.styles
-    if target.metric == "lossless" or is_coordinate_name(name):
-        return False
-    if np.all((values == np.rint(values)) & (~styles.has_exponent | (np.abs(values) < 2**53))):
-        return False  # Integers; not 6.02e+23, which is whole only because it is large.
-    n_rises, n_falls = np.sum(values[1:] > values[:-1]), np.sum(values[1:] < values[:-1])
-    if _RUN_ROWS * min(n_rises, n_falls) <= max(n_rises, n_falls):
-        return False  # A time or a position, even if it starts again for each station or trial.
-    if not target.named and len(np.unique(values)) <= _MAX_LEVELS:
-        return False
-    # Where 1.234 or 1,234 may be a thousand and more, the column may be one of integers.
-    is_marked = styles.decimals > 0
-    is_foreign = styles.has_comma or delimiter == b";" or not is_marked.all()
-    is_thousands = (styles.decimals == 3) & (np.abs(values) >= 1) & (np.abs(values) < 1000)
-    return not (is_foreign and is_thousands[is_marked].all())
-
-
-def _as_integers(numbers: Numbers) -> tuple[int, np.ndarray | None]:
-    """The values times a power of ten, if that gives them back exactly and does not make most of them longer."""
-    each = numbers.styles.decimals
-    decimals = int(each.max())
-    if decimals > min(_MAX_DECIMALS, np.median(each) + 3) or np.abs(numbers.values).max() >= 2**53 / 10**decimals:
-        return 0, None
-    scaled = np.rint(numbers.values * float(10**decimals)).astype("<i8")
-    is_exact = (scaled / float(10**decimals)).tobytes() == numbers.values.tobytes()
-    return decimals, scaled if is_exact else None
-
-
-def _allowed_error(target: Target, moments: Moments) -> float:
-    if target.metric in ("snr", "psnr"):
-        scale = moments.deviation if target.metric == "snr" else moments.high - moments.low
-        return float(scale * 10 ** (-target.value / 20))
-    return np.inf if target.metric == "bits" else target.value
-
-
-def _slack(numbers: Numbers, target: Target, allowed: float) -> float:
-    """By how much rounding to the cells' digits may multiply the error.
-
-    Rounding adds half a step at most. And it never more than doubles an error, as the original is one of the values
-    that it could have picked.
-    """
-    styles = numbers.styles
-    with np.errstate(all="ignore"):
-        shares = (styles.steps(numbers.values) / 2 + np.abs(np.spacing(numbers.values))) / allowed
-        added = shares.max() if target.metric == "max_error" else np.sqrt(np.mean(shares**2))
-    if not added < 0.5 or target.metric == "bits":  # A budget does not say how small the error will be.
-        return 2 * _SAFETY
-    growth = 1 + 10.0 ** -styles.decimals[styles.has_exponent].min(initial=99) / 2  # The step follows the value.
-    return float(min(2, growth / (1 - added)) * _SAFETY)

@@ -9,9 +9,9 @@ from nnlpzip.arrays import STRETCH_SAMPLES
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.container.parts import ArraySource, DecodedPart, Part, from_memory, is_lost
 from nnlpzip.errors import CorruptError
-from nnlpzip.filetypes.base import Intake
+from nnlpzip.filetypes.base import Intake, Outlet
 from nnlpzip.filetypes.plain import concatenate, next_bytes
-from nnlpzip.filetypes.tables.columns import MEASURED, read_column, write_column
+from nnlpzip.filetypes.tables.columns import MEASURED, read_column
 from nnlpzip.filetypes.tables.numbers import parse_column
 from nnlpzip.filetypes.tables.rows import MAX_COLUMNS, Table, find_table
 from nnlpzip.limits import MAX_PART_BYTES
@@ -31,6 +31,8 @@ class _Block:
 
 
 def split(source: Source, intake: Intake) -> Iterator[Part]:
+    from nnlpzip.filetypes.tables.column_writer import write_column  # Restoring must not import the encoder.
+
     table = find_table(source)
     delimiter = table.dialect.delimiter
     for block in _blocks(source, table):
@@ -49,7 +51,7 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
         yield from source.chunks()
 
 
-def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:
+def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
     follows_gap = False
     for part in parts:
         follows_gap = not isinstance(part, bytes) and (follows_gap or is_lost(part))

@@ -12,7 +12,7 @@ import numpy as np
 from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.parts import ArraySpec, DecodedArray, DecodedPart, Part
 from nnlpzip.errors import ArgumentError, CorruptError, InputError
-from nnlpzip.filetypes.base import Intake, StoreExactly
+from nnlpzip.filetypes.base import Intake, Outlet, StoreExactly
 from nnlpzip.filetypes.integers import IntegerRule, n_values
 from nnlpzip.filetypes.left_alone import LeftAlone
 from nnlpzip.filetypes.plain import array_at, row_bytes, write_array
@@ -57,7 +57,7 @@ def _specs(source: Source) -> Iterator[ArraySpec]:
     source.seek(start)
 
 
-def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:
+def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
     previous = b""
     for part in parts:
         if isinstance(part, bytes):

@@ -11,7 +11,7 @@ from typing import IO, BinaryIO, cast
 from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.parts import ArraySpec, DecodedPart, Part
 from nnlpzip.errors import CorruptError, InputError
-from nnlpzip.filetypes.base import Intake, StoreExactly
+from nnlpzip.filetypes.base import Intake, Outlet, StoreExactly
 from nnlpzip.filetypes.detect import UnknownFormatError
 from nnlpzip.filetypes.integers import IntegerRule
 from nnlpzip.filetypes.left_alone import LeftAlone
@@ -70,7 +70,7 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
         raise InputError(f"damaged zip file: {error}") from None
 
 
-def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:
+def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
     with sink.as_path() as path, zipfile.ZipFile(path, "w") as archive:
         archive.comment = next_bytes(parts)[:0xFFFF]
         for part in parts:
@@ -78,7 +78,7 @@ def restore(parts: Iterator[DecodedPart], sink: Sink) -> None:
                 concatenate(iter(lambda: next(parts, b""), b""), Sink(cast(BinaryIO, stream), seekable=False))
 
 
-def restore_arrays(parts: Iterator[DecodedPart], sink: Sink) -> None:
+def restore_arrays(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
     """Write named arrays as `numpy.savez` would."""
     with sink.as_path() as path, zipfile.ZipFile(path, "w") as archive:
         for part in parts:

@@ -1,0 +1,112 @@
+"""Decides how each column of a table is coded, and writes the description that `columns` reads."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nnlpzip.arrays import ArrayTraits, Kind
+from nnlpzip.codec.bitstream.wire import Writer
+from nnlpzip.codec.encoder.frame import Moments
+from nnlpzip.codec.encoder.samples import ordinary_moments
+from nnlpzip.container.parts import ArraySource, from_memory
+from nnlpzip.filetypes.datasets.conventions import is_coordinate_name
+from nnlpzip.filetypes.tables.columns import MAX_DECIMALS, MEASURED, ColumnCoding
+from nnlpzip.filetypes.tables.numbers import MAX_STYLES, Numbers, parse_column
+from nnlpzip.settings import Target
+
+_MAX_LEVELS = 16  # With no target named, a column with so few distinct values holds categories.
+_RUN_ROWS = 20  # A column that turns back at most once in so many rows is a time or a position.
+_SAFETY = 1.001  # Keeps an error off the bound itself, where the binary value of a decimal could pass it.
+
+
+def write_column(
+    out: Writer, name: str, cells: Sequence[bytes], target: Target, delimiter: bytes
+) -> ArraySource | None:
+    """Describe a column's cells, and return the array that holds its numbers, if it has one."""
+    array = None
+    if numbers := parse_column(cells):
+        numbers = numbers.faithful(cells)
+        # The first row may be a header made of numbers, and the last may hold totals, which must not set the scale.
+        numbers = numbers[(numbers.rows > 0) & (numbers.rows < len(cells) - 1)]
+        array = _write_coding(out, name, numbers, target, delimiter) if len(numbers.rows) else None
+    if numbers is None or array is None:
+        out.append(ColumnCoding.TEXT)
+        out.sized(b"\0".join(cells))
+        return None
+    out.append(numbers.styles.has_comma)
+    out.sized(b"\0".join(numbers.styles.formats))
+    indices = np.full(len(cells), MAX_STYLES, np.uint8)
+    indices[numbers.rows] = numbers.styles.indices
+    out.extend(indices.tobytes())
+    out.sized(b"\0".join(cells[row] for row in np.flatnonzero(indices == MAX_STYLES).tolist()))
+    return array
+
+
+def _write_coding(out: Writer, name: str, numbers: Numbers, target: Target, delimiter: bytes) -> ArraySource | None:
+    """Choose the coding and write its parameters. None, with nothing written, if text is best."""
+    decimals, scaled = _as_integers(numbers)
+    if _may_be_lossy(name, numbers, target, delimiter):
+        moments = ordinary_moments(numbers.values, MEASURED)
+        allowed = _allowed_error(target, moments)
+        if moments.count and allowed > (0 if scaled is None else 0.75 / 10**decimals):  # Else exact costs no more.
+            out.append(ColumnCoding.ROUNDED)
+            out.float64(moments.low)
+            out.float64(moments.high)
+            return replace(from_memory(numbers.values, name, MEASURED), slack=_slack(numbers, target, allowed))
+    if scaled is None:
+        return None
+    out.extend((ColumnCoding.SCALED, decimals))
+    return replace(from_memory(scaled, name, ArrayTraits(Kind.STREAM, exact=True)), unit=10.0**-decimals)
+
+
+def _may_be_lossy(name: str, numbers: Numbers, target: Target, delimiter: bytes) -> bool:
+    values, styles = numbers.values, numbers.styles
+    if target.metric == "lossless" or is_coordinate_name(name):
+        return False
+    if np.all((values == np.rint(values)) & (~styles.has_exponent | (np.abs(values) < 2**53))):
+        return False  # Integers; not 6.02e+23, which is whole only because it is large.
+    n_rises, n_falls = np.sum(values[1:] > values[:-1]), np.sum(values[1:] < values[:-1])
+    if _RUN_ROWS * min(n_rises, n_falls) <= max(n_rises, n_falls):
+        return False  # A time or a position, even if it starts again for each station or trial.
+    if not target.named and len(np.unique(values)) <= _MAX_LEVELS:
+        return False
+    # Where 1.234 or 1,234 may be a thousand and more, the column may be one of integers.
+    is_marked = styles.decimals > 0
+    is_foreign = styles.has_comma or delimiter == b";" or not is_marked.all()
+    is_thousands = (styles.decimals == 3) & (np.abs(values) >= 1) & (np.abs(values) < 1000)
+    return not (is_foreign and is_thousands[is_marked].all())
+
+
+def _as_integers(numbers: Numbers) -> tuple[int, np.ndarray | None]:
+    """The values times a power of ten, if that gives them back exactly and does not make most of them longer."""
+    each = numbers.styles.decimals
+    decimals = int(each.max())
+    if decimals > min(MAX_DECIMALS, np.median(each) + 3) or np.abs(numbers.values).max() >= 2**53 / 10**decimals:
+        return 0, None
+    scaled = np.rint(numbers.values * float(10**decimals)).astype("<i8")
+    is_exact = (scaled / float(10**decimals)).tobytes() == numbers.values.tobytes()
+    return decimals, scaled if is_exact else None
+
+
+def _allowed_error(target: Target, moments: Moments) -> float:
+    if target.metric in ("snr", "psnr"):
+        scale = moments.deviation if target.metric == "snr" else moments.high - moments.low
+        return float(scale * 10 ** (-target.value / 20))
+    return np.inf if target.metric == "bits" else target.value
+
+
+def _slack(numbers: Numbers, target: Target, allowed: float) -> float:
+    """By how much rounding to the cells' digits may multiply the error.
+
+    Rounding adds half a step at most. And it never more than doubles an error, as the original is one of the values
+    that it could have picked.
+    """
+    styles = numbers.styles
+    with np.errstate(all="ignore"):
+        shares = (styles.steps(numbers.values) / 2 + np.abs(np.spacing(numbers.values))) / allowed
+        added = shares.max() if target.metric == "max_error" else np.sqrt(np.mean(shares**2))
+    if not added < 0.5 or target.metric == "bits":  # A budget does not say how small the error will be.
+        return 2 * _SAFETY
+    growth = 1 + 10.0 ** -styles.decimals[styles.has_exponent].min(initial=99) / 2  # The step follows the value.
+    return float(min(2, growth / (1 - added)) * _SAFETY)
