@@ -48,7 +48,9 @@ class Terms:
 def pack_terms(terms: Terms) -> bytes:
     """A value with many digits is rounded towards the weaker promise, so that what is recorded holds."""
     target = terms.target
-    flags = _PIECEMEAL * terms.piecemeal | terms.kind
+    flags = int(terms.kind)
+    if terms.piecemeal:
+        flags |= _PIECEMEAL
     if not target.named:
         return bytes([_UNNAMED << _KIND_BITS | flags])
     rounding = ROUND_FLOOR if target.metric in ("snr", "psnr") else ROUND_CEILING

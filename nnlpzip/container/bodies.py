@@ -15,25 +15,48 @@ from nnlpzip.errors import CorruptError
 from nnlpzip.limits import MAX_ARRAY_BYTES, MAX_NAME_BYTES, MAX_PART_BYTES, check_limit
 from nnlpzip.settings import Effort
 
-_FORTRAN, _LOSSY, _TILED, _OPEN_ENDED, _LABELLED = (1 << bit for bit in range(5))
+# The flags of a frame's head. The array's rank lies above them.
+_FORTRAN = 1
+_LOSSY = 2
+_TILED = 4
+_OPEN_ENDED = 8
+_LABELLED = 16
 _RANK_SHIFT = 5
-_VERBATIM = 4  # Added to a member's ending.
-_RAW, _ZSTANDARD = b"\0", b"\1"
+_MAX_FLAGS = 1 << 12
+_MAX_SAMPLE_BYTES = 16
+
+# The fields of a member's start and end.
+_MAX_FORMAT = 255
+_MAX_MODE = 0o7777
+_MAX_MTIME_NS = 1 << 68
+_VERBATIM = 4  # Added to the ending.
+_CRC_BYTES = 4
+
+# The first byte of a record of bytes.
+_RAW = b"\0"
+_ZSTANDARD = b"\1"
+
+# Free: the encoder's choices for zstandard.
+_SHORT_RUN_BYTES = 64  # Such a run, a plain WAV header for one, never repays zstandard's own header.
+_LONG_RUN_BYTES = 1 << 18  # Past this, the default level is too slow.
+_LEVELS = {"fast": 3, "default": 15, "best": 19}
+_LONG_RUN_LEVELS = {**_LEVELS, "default": 9}
 
 
 def pack_frame_head(place: Place, accuracy: Accuracy | None = None) -> Writer:
     """Every frame describes its whole array, so that it can be read when all the others are lost."""
-    spec, head = place.spec, Writer()
-    labelled = bool(spec.name or spec.sample_rate or spec.sample_bytes)
-    flags = _FORTRAN * spec.fortran | _LOSSY * (accuracy is not None) | _LABELLED * labelled
+    spec = place.spec
+    flags = _flags_of(place, accuracy)
+    head = Writer()
     write_dtype(head, spec.dtype)
-    head.varint(len(spec.shape) << _RANK_SHIFT | flags | _TILED * (not place.alone) | _OPEN_ENDED * spec.open_ended)
+    head.varint(len(spec.shape) << _RANK_SHIFT | flags)
     for size in spec.shape:
         head.varint(place.first_row if size is None else size)
-    if not place.alone:
-        for value in (*place.tile, place.number):
-            head.varint(value)
-    if labelled:
+    if flags & _TILED:
+        for side in place.tile:
+            head.varint(side)
+        head.varint(place.number)
+    if flags & _LABELLED:
         _write_name(head, spec.name.encode(errors="surrogatepass"))
         head.varint(spec.sample_rate)
         head.varint(spec.sample_bytes)
@@ -42,32 +65,64 @@ def pack_frame_head(place: Place, accuracy: Accuracy | None = None) -> Writer:
     return head
 
 
+def _flags_of(place: Place, accuracy: Accuracy | None) -> int:
+    spec = place.spec
+    flags = 0
+    if spec.fortran:
+        flags |= _FORTRAN
+    if accuracy is not None:
+        flags |= _LOSSY
+    if not place.alone:
+        flags |= _TILED
+    if spec.open_ended:
+        flags |= _OPEN_ENDED
+    if spec.name or spec.sample_rate or spec.sample_bytes:
+        flags |= _LABELLED
+    return flags
+
+
 def read_frame_head(reader: Reader, version: int) -> tuple[Place, Accuracy | None]:
-    dtype, flags = read_dtype(reader), reader.varint(1 << 12)
+    dtype = read_dtype(reader)
+    flags = reader.varint(_MAX_FLAGS)
     sizes = tuple(reader.varint() for _ in range(flags >> _RANK_SHIFT))
-    tile = tuple(reader.varint() for _ in sizes) if flags & _TILED else sizes
-    number = reader.varint() if flags & _TILED else 0
-    name, sample_rate, sample_bytes = "", 0, 0
-    if flags & _LABELLED:
-        try:
-            name = _read_name(reader).decode(errors="surrogatepass")
-        except UnicodeDecodeError:
-            raise CorruptError("its name is not UTF-8") from None
-        sample_rate, sample_bytes = reader.varint(), reader.varint(16)
+    tile = sizes
+    number = 0
+    if flags & _TILED:
+        tile = tuple(reader.varint() for _ in sizes)
+        number = reader.varint()
+    name, sample_rate, sample_bytes = _read_labels(reader) if flags & _LABELLED else ("", 0, 0)
     accuracy = Accuracy.read(reader, version) if flags & _LOSSY else None
-    open_ended = bool(flags & _OPEN_ENDED)
-    shape = (None, *sizes[1:]) if open_ended else sizes
+    shape = (None, *sizes[1:]) if flags & _OPEN_ENDED else sizes
     spec = ArraySpec(dtype, shape, name, bool(flags & _FORTRAN), sample_rate, sample_bytes)
     check_spec(spec)
-    if open_ended and not (sizes and flags & _TILED and not spec.fortran and sizes[0] <= MAX_ARRAY_BYTES):
-        raise CorruptError("it cannot be part of an array of unknown length")
-    if flags & _TILED and (spec.empty or not all(0 < a <= (b or a) for a, b in zip(tile, shape, strict=True))):
+    first_row = 0
+    if flags & _OPEN_ENDED:
+        if not sizes or not flags & _TILED or spec.fortran or sizes[0] > MAX_ARRAY_BYTES:
+            raise CorruptError("it cannot be part of an array of unknown length")
+        first_row = sizes[0]
+    if flags & _TILED and not _fits(tile, spec):
         raise CorruptError("its tile does not fit its array")
-    place = Place(spec, tile, number, sizes[0] if open_ended else 0)
-    if not open_ended and number >= place.n_tiles:
+    place = Place(spec, tile, number, first_row)
+    if not spec.open_ended and number >= place.n_tiles:
         raise CorruptError("it lies outside its array")
     check_place(place)
     return place, accuracy
+
+
+def _read_labels(reader: Reader) -> tuple[str, int, int]:
+    try:
+        name = _read_name(reader).decode(errors="surrogatepass")
+    except UnicodeDecodeError:
+        raise CorruptError("its name is not UTF-8") from None
+    sample_rate = reader.varint()
+    sample_bytes = reader.varint(_MAX_SAMPLE_BYTES)
+    return name, sample_rate, sample_bytes
+
+
+def _fits(tile: tuple[int, ...], spec: ArraySpec) -> bool:
+    if spec.empty:
+        return False
+    return all(side > 0 and (size is None or side <= size) for side, size in zip(tile, spec.shape, strict=True))
 
 
 class Node(IntEnum):
@@ -101,12 +156,15 @@ class MemberStart:
 
     @classmethod
     def read(cls, reader: Reader) -> "MemberStart":
-        format = reader.varint(255)
+        format = reader.varint(_MAX_FORMAT)
         if not reader.n_left:
             return cls(format)
-        path, node = os.fsdecode(_read_name(reader)), Node(reader.varint(max(Node)))
-        mode, mtime_ns = reader.varint(0o7777), reader.signed(1 << 68)
-        return cls(format, path, node, mode, mtime_ns, os.fsdecode(_read_name(reader)) if node == Node.LINK else "")
+        path = os.fsdecode(_read_name(reader))
+        node = Node(reader.varint(max(Node)))
+        mode = reader.varint(_MAX_MODE)
+        mtime_ns = reader.signed(_MAX_MTIME_NS)
+        link_target = os.fsdecode(_read_name(reader)) if node == Node.LINK else ""
+        return cls(format, path, node, mode, mtime_ns, link_target)
 
 
 class Ending(IntEnum):
@@ -122,10 +180,11 @@ class MemberEnd:
     verbatim: bool = False  # If its arrays are exact, it restores to the very bytes of that file.
 
     def pack(self) -> bytes:
-        body = Writer([self.ending | _VERBATIM * self.verbatim])
+        body = Writer([self.ending | _VERBATIM if self.verbatim else self.ending])
         if self.original:
-            body.varint(self.original[0])
-            body += self.original[1].to_bytes(4, "little")
+            n_bytes, crc = self.original
+            body.varint(n_bytes)
+            body += crc.to_bytes(_CRC_BYTES, "little")
         return bytes(body)
 
     @classmethod
@@ -133,7 +192,11 @@ class MemberEnd:
         verbatim, ending = divmod(reader.varint(_VERBATIM | Ending.INTERRUPTED), _VERBATIM)
         if ending > max(Ending):
             raise CorruptError("its ending is unknown")
-        original = (reader.varint(), int.from_bytes(reader.take(4), "little")) if reader.n_left else None
+        original = None
+        if reader.n_left:
+            n_bytes = reader.varint()
+            crc = int.from_bytes(reader.take(_CRC_BYTES), "little")
+            original = n_bytes, crc
         return cls(Ending(ending), original, bool(verbatim))
 
 
@@ -141,9 +204,10 @@ def pack_bytes(data: bytes, effort: Effort) -> bytes:
     import zstandard
 
     check_limit("the size of a run of metadata in bytes", len(data), MAX_PART_BYTES)
-    if len(data) > 64:  # Shorter runs, such as a plain WAV header, never repay zstandard's own header.
-        level = {"fast": 3, "default": 15 if len(data) <= 1 << 18 else 9, "best": 19}[effort]
-        if len(packed := zstandard.compress(data, level)) < len(data):
+    if len(data) > _SHORT_RUN_BYTES:
+        levels = _LONG_RUN_LEVELS if len(data) > _LONG_RUN_BYTES else _LEVELS
+        packed = zstandard.compress(data, levels[effort])
+        if len(packed) < len(data):
             return _ZSTANDARD + packed
     return _RAW + data
 
@@ -154,8 +218,10 @@ def unpacked_size(body: memoryview) -> int:
     import zstandard
 
     with contextlib.suppress(zstandard.ZstdError):
-        if body[:1] == _ZSTANDARD and 0 < (n_bytes := zstandard.frame_content_size(body[1:])) <= MAX_PART_BYTES:
-            return n_bytes
+        if body[:1] == _ZSTANDARD:
+            n_bytes = zstandard.frame_content_size(body[1:])
+            if 0 < n_bytes <= MAX_PART_BYTES:
+                return n_bytes
     raise CorruptError("its bytes are packed in an unknown way, or are too many")
 
 

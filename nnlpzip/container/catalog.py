@@ -57,8 +57,8 @@ class ListedArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        last = self.tiles[-1][0]
-        return (last.region[0].stop, *last.extent[1:]) if last.spec.open_ended else last.extent
+        last, _ = self.tiles[-1]
+        return last.shape_so_far
 
 
 def arrays_in_memory(source: Source) -> list[ListedArray]:
@@ -92,7 +92,8 @@ class Catalog:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        if (entries := read_index(source)) is not None:
+        entries = read_index(source)
+        if entries is not None:
             self.arrays = list(self._list_entries(entries))
         else:
             items = parse_items(read_records(source, skim=True), source)
@@ -114,12 +115,14 @@ class Catalog:
         return frame.decode()
 
     def _list_entries(self, entries: list[Entry]) -> Iterator[ListedArray]:
-        member, model = MemberStart(), None
+        member = MemberStart()
+        model = None
         part_before = None
         # The arrays of a member count only if it was not abandoned.
         pending: list[tuple[RecordReader | None, list[Entry]]] = []
         for _, group in groupby(entries, lambda entry: entry.number - entry.tile_number):
-            first, *_ = run = list(group)
+            run = list(group)  # The frames of one array, or one other record.
+            first = run[0]
             if first.type == Type.SAMPLES:
                 pending.append((part_before, run))
             elif first.type == Type.BYTES:
@@ -145,6 +148,7 @@ class Catalog:
             tile = last.tile
             if last.spec.open_ended and number + last.n_tiles < len(run):
                 tile = (run[number + last.n_tiles].first_row - entry.first_row, *tile[1:])
+            # A forged index can give a slab no rows, or fewer. The place then differs from `tile`, and is refused.
             place = tiles[-1][0].following(max(tile[0], 1)) if tiles else Place(last.spec, tuple(map(abs, tile)))
             if (place.tile, place.first_row) != (tile, entry.first_row):
                 raise CorruptError(f"the index does not match {label(entry.number, entry.offset, Type.SAMPLES)}")
@@ -158,7 +162,8 @@ def _list_items(
     reader: Callable[[Record], RecordReader],
 ) -> list[ListedArray]:
     arrays: list[ListedArray] = []
-    member, n_before = MemberStart(), 0
+    member = MemberStart()
+    n_before = 0  # The arrays of earlier members.
     part_before = None
     for item in items:
         content = item.content
@@ -169,7 +174,8 @@ def _list_items(
         elif isinstance(content, Record):
             part_before = reader(content)
         elif isinstance(content, MemberStart):
-            member, n_before = content, len(arrays)
+            member = content
+            n_before = len(arrays)
         elif isinstance(content, MemberEnd) and content.ending == Ending.ABANDONED:
             del arrays[n_before:]
     return arrays

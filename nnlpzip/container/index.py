@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from nnlpzip.codec.bitstream.wire import Reader, Writer
-from nnlpzip.container.records import CHECKSUM_BYTES, MIN_RECORD_BYTES, Type, read_record_at
+from nnlpzip.container.records import CHECKSUM_BYTES, MIN_RECORD_BYTES, TYPE_BITS, TYPE_MASK, Type, read_record_at
 from nnlpzip.errors import CorruptError
 from nnlpzip.system.streams import Source
 
@@ -25,7 +25,7 @@ class IndexBuilder:
 
     def add(self, type: Type, n_bytes: int, tile: Iterable[int] = ()) -> None:
         """`tile` is a frame's tile number and first row."""
-        for value in (n_bytes << 3 | type, *tile):
+        for value in (n_bytes << TYPE_BITS | type, *tile):
             self._body.varint(value)
 
     def pack(self, offset: int) -> bytes:
@@ -54,9 +54,11 @@ def _parse(reader: Reader, index_offset: int) -> list[Entry] | None:
     offset = 0
     while reader.n_left:
         word = reader.varint()
-        if word & 7 >= Type.INDEX or word >> 3 < MIN_RECORD_BYTES:
+        type_number = word & TYPE_MASK
+        n_bytes = word >> TYPE_BITS
+        if type_number >= Type.INDEX or n_bytes < MIN_RECORD_BYTES:
             return None
-        tile = (reader.varint(), reader.varint()) if word & 7 == Type.SAMPLES else ()
-        entries.append(Entry(Type(word & 7), offset, len(entries), *tile))
-        offset += word >> 3
+        tile = (reader.varint(), reader.varint()) if type_number == Type.SAMPLES else ()
+        entries.append(Entry(Type(type_number), offset, len(entries), *tile))
+        offset += n_bytes
     return entries if offset == index_offset else None

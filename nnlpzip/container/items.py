@@ -91,7 +91,9 @@ def parse_items(records: Iterable[Record], source: Source, model: bytes | None =
     for record in records:
         if record.type == Type.SAMPLES:
             frame = parse_skimmed_frame(record, source, model)
-            if order.add_frame(record, frame.place):
+            starts_bare_array = order.is_blank
+            order.add_frame(record, frame.place)
+            if starts_bare_array:
                 yield Item(MemberStart(), version=record.version)
             yield Item(frame, record.n_bytes)
         elif record.type == Type.BYTES:
@@ -107,9 +109,11 @@ def parse_items(records: Iterable[Record], source: Source, model: bytes | None =
             order.add_edge(record, edge)
             yield Item(edge, record.n_bytes, record.version)
         if record.last:
-            if order.end_stream(record):
+            order.end_stream(record)
+            if order.bare:
                 yield Item(MemberEnd())
-            order, model = _Order(), None
+            order = _Order()
+            model = None
 
 
 def read_summaries(source: Source, plan_of: Callable[[StoredFrame], str] | None = None) -> list[MemberSummary]:
@@ -144,7 +148,7 @@ class _Order:
 
     def __init__(self) -> None:
         self._inside = False
-        self._bare = False
+        self.bare = False  # The stream is one array, with no member around it.
         self._n_members = 0
         self._place: Place | None = None
 
@@ -152,26 +156,31 @@ class _Order:
         if not in_order:
             raise CorruptError(f"{record.label} is out of place")
 
-    def add_frame(self, record: Record, place: Place) -> bool:
-        """Returns whether the frame starts a bare array."""
-        starts_bare = not self._inside and not self._n_members and not self._bare
+    @property
+    def is_blank(self) -> bool:
+        """Whether no member and no bare array has started."""
+        return not self._n_members and not self.bare
+
+    def add_frame(self, record: Record, place: Place) -> None:
         previous = self._place
         if place.number == 0:
-            self._bare |= starts_bare
-            self.end_array(record, inside=not starts_bare)
+            starts_bare_array = self.is_blank
+            self.end_array(record, inside=not starts_bare_array)
+            if starts_bare_array:
+                self.bare = True
             self.expect(record, place.first_row == 0)
         else:
             self.expect(record, previous is not None and place == previous.following(place.tile[0]))
         self._place = place
-        return starts_bare
 
     def add_edge(self, record: Record, edge: MemberStart | MemberEnd) -> None:
         if isinstance(edge, MemberEnd) and edge.ending == Ending.ABANDONED:
             self._place = None
         self.end_array(record, inside=isinstance(edge, MemberEnd))
-        self.expect(record, not self._bare)
+        self.expect(record, not self.bare)
         self._inside = not self._inside
-        self._n_members += self._inside
+        if self._inside:
+            self._n_members += 1
 
     def end_array(self, record: Record, *, inside: bool) -> None:
         if self._place is not None and not self._place.ends_array:
@@ -179,8 +188,6 @@ class _Order:
         self.expect(record, self._inside == inside)
         self._place = None
 
-    def end_stream(self, record: Record) -> bool:
-        """Returns whether the stream was a bare array."""
+    def end_stream(self, record: Record) -> None:
         self.end_array(record, inside=False)
-        self.expect(record, self._bare or self._n_members > 0)
-        return self._bare
+        self.expect(record, not self.is_blank)

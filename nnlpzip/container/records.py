@@ -14,13 +14,24 @@ from nnlpzip.limits import MAX_RECORD_BYTES
 from nnlpzip.system.streams import Source
 
 MAGIC = b"\x8eNZ"
-OLDEST_VERSION, VERSION = 1, 2  # Those that are read; the last is written.
+OLDEST_VERSION = 1  # That is still read.
+VERSION = 2  # That is written.
 SIGNATURE = MAGIC + bytes([VERSION])
 CHECKSUM_BYTES = 4
-MIN_RECORD_BYTES = len(SIGNATURE) + 3 + CHECKSUM_BYTES
-SKIM_BYTES = 4096
-_MAX_HEAD_BYTES = len(SIGNATURE) + 3 * MAX_VARINT_BYTES
-_LAST = 8
+
+# Three varints follow the signature: a word, the member's number and the record's. The word holds, from its lowest
+# bits, the type, the end marker and the body's size.
+_N_HEAD_FIELDS = 3
+TYPE_BITS = 3
+TYPE_MASK = (1 << TYPE_BITS) - 1
+_LAST = 1 << TYPE_BITS
+_SIZE_SHIFT = TYPE_BITS + 1
+_FLAGS_MASK = _LAST | TYPE_MASK
+
+MIN_RECORD_BYTES = len(SIGNATURE) + _N_HEAD_FIELDS + CHECKSUM_BYTES
+_MAX_HEAD_BYTES = len(SIGNATURE) + _N_HEAD_FIELDS * MAX_VARINT_BYTES
+
+SKIM_BYTES = 4096  # Speed only: how much of a long record is read in the hope that it covers the frame's head.
 
 
 class Type(IntEnum):
@@ -62,7 +73,10 @@ def missing_message(number: int, found: Record) -> str:
 
 def seal(type: Type, member: int, number: int, *body: bytes | bytearray, last: bool = False) -> bytes:
     record = Writer(SIGNATURE)
-    record.varint(sum(map(len, body)) << 4 | _LAST * last | type)
+    word = sum(map(len, body)) << _SIZE_SHIFT | type
+    if last:
+        word |= _LAST
+    record.varint(word)
     record.varint(member)
     record.varint(number)
     checksum = zlib.crc32(record)
@@ -73,7 +87,7 @@ def seal(type: Type, member: int, number: int, *body: bytes | bytearray, last: b
 
 def sealed_bytes(n_body_bytes: int) -> int:
     """The size of a record whose member and number are below 128."""
-    return MIN_RECORD_BYTES - 1 + varint_bytes(n_body_bytes << 4 | 15) + n_body_bytes
+    return MIN_RECORD_BYTES - 1 + varint_bytes(n_body_bytes << _SIZE_SHIFT | _FLAGS_MASK) + n_body_bytes
 
 
 def read_records(source: Source, *, skim: bool = False, number: int = 0) -> Iterator[Record]:
@@ -99,7 +113,8 @@ def read_record(source: Source, number: int, *, skim: bool = False) -> Record:
     if n_left is not None and record.n_bytes > n_left:
         raise _cut_short(number, offset, record.type)
     if skim and n_left is not None and record.n_bytes > 2 * SKIM_BYTES and record.type <= Type.BYTES:
-        record.body, record.skimmed = memoryview(source.read(SKIM_BYTES))[n_head_bytes:], True
+        record.body = memoryview(source.read(SKIM_BYTES))[n_head_bytes:]
+        record.skimmed = True
         source.seek(offset + record.n_bytes)
         return record
     data = memoryview(source.read(record.n_bytes))
@@ -127,20 +142,28 @@ def peek_record(source: Source, number: int) -> tuple[Record, int]:
     # On a live pipe, asking for more than this record holds would wait for the next.
     head = source.peek(MIN_RECORD_BYTES if source.size is None else _MAX_HEAD_BYTES)
     _check_signature(head, number, offset)
-    while len(head) < _MAX_HEAD_BYTES and sum(byte < 0x80 for byte in head[len(SIGNATURE) :]) < 3:
-        if len(longer := source.peek(len(head) + 1)) == len(head):
+    while len(head) < _MAX_HEAD_BYTES and _count_varints(head[len(SIGNATURE) :]) < _N_HEAD_FIELDS:
+        longer = source.peek(len(head) + 1)
+        if len(longer) == len(head):
             raise _cut_short(number, offset)
         head = longer
     fields = Reader(head)
     fields.position = len(SIGNATURE)
     try:
-        word, member, found = fields.varint(MAX_RECORD_BYTES << 4 | 15), fields.varint(), fields.varint()
-        type = Type(word & 7)
+        word = fields.varint(MAX_RECORD_BYTES << _SIZE_SHIFT | _FLAGS_MASK)
+        member = fields.varint()
+        found = fields.varint()
+        type = Type(word & TYPE_MASK)
     except ValueError:
         raise CorruptError(f"{label(number, offset)} is damaged: its type or length is impossible") from None
-    n_bytes = fields.position + (word >> 4) + CHECKSUM_BYTES
+    n_bytes = fields.position + (word >> _SIZE_SHIFT) + CHECKSUM_BYTES
     record = Record(type, bool(word & _LAST), member, found, offset, n_bytes, memoryview(b""), version=head[len(MAGIC)])
     return record, fields.position
+
+
+def _count_varints(data: bytes) -> int:
+    """Each ends with its only byte whose top bit is clear."""
+    return sum(byte < 0x80 for byte in data)
 
 
 def _check_signature(head: bytes, number: int, offset: int) -> None:

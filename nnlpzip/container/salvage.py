@@ -30,6 +30,7 @@ Complain = Callable[[str], None]
 FILL_BYTES_PER_BYTE = 1 << 16  # What each byte of the file adds to `MAX_GAP_BYTES`.
 MAX_LOST_FRAMES = 1 << 20
 CHECKED_BYTES_PER_BYTE = 16  # Bounds the search in a file that is full of false signatures.
+SEARCH_BYTES = CHUNK_BYTES // 16  # Read at a time while looking for a signature.
 
 
 @dataclass(slots=True)
@@ -60,12 +61,15 @@ class Remains:
     def n_lost_before(self) -> Iterator[tuple[int, list[_Found] | None]]:
         """Each part and then None for the end, with how many records before it belong to no known part."""
         expected = self.first_number
+        last = None
         for first, found in self.parts.items():
             yield max(first - expected, 0), found
             last = found[-1].place
-            expected = first + (1 if last is None else (last.number // last.n_tiles + 1) * last.n_tiles)
-        open_ended = bool(self.parts) and last is not None and last.spec.open_ended
-        yield (0 if self.end_number is None or open_ended else max(self.end_number - expected, 0)), None
+            expected = first + (1 if last is None else _n_frames_known(last))
+        if self.end_number is None or (last is not None and last.spec.open_ended):
+            yield 0, None
+        else:
+            yield max(self.end_number - expected, 0), None
 
     def part_items(self, found: list[_Found], complain: Complain) -> Iterator[Item]:
         if found[0].place is None:
@@ -75,8 +79,10 @@ class Remains:
         by_number = {one.place.number: one for one in found if one.place}
         gap: list[Place] = []
         for place in _all_places([one.place for one in found if one.place], self.source.size or 0):
-            if (one := by_number.get(place.number)) and one.place == place:
+            one = by_number.get(place.number)
+            if one and one.place == place:
                 _report_gap(gap, complain)
+                gap.clear()
                 frame = parse_frame(read_record_at(self.source, one.offset, one.number), self.model)
                 yield Item(_Doubtful(frame.record, place, frame.accuracy, frame.payload, frame.model, complain))
             else:
@@ -114,17 +120,21 @@ class _Doubtful(StoredFrame):
 def find_remains(source: Source, complain: Complain) -> list[Remains]:
     """Read a file through, and sort its intact records into members."""
     members: list[Remains] = []
-    current, model, previous = None, None, None
+    current = None
+    model = None
+    previous = None
     for record in _intact_records(source, complain):
         if previous is None or previous.last or record.number <= previous.number:
-            current, model = None, None
+            current = None  # A new stream starts.
+            model = None
         previous = record
         try:
             if record.type == Type.MODEL:
                 model = parse_model(record)
             elif record.type != Type.INDEX:
                 if current is None or current.end or record.type == Type.MEMBER or record.member != current.number:
-                    members.append(current := Remains(source, record.member, model))
+                    current = Remains(source, record.member, model)
+                    members.append(current)
                 _add(current, record)
         except (CorruptError, LimitError) as error:
             complain(str(error))
@@ -133,25 +143,38 @@ def find_remains(source: Source, complain: Complain) -> list[Remains]:
 
 def _add(member: Remains, record: Record) -> None:
     if record.type == Type.SAMPLES:
-        place = parse_frame(record, None).place
-        first = record.number - place.number
-        member.bare |= not member.parts and member.start is None and first == (member.model is not None)
-        found = member.parts.setdefault(first, [])
-        if not found or (
-            found[0].place and (found[0].place.spec, found[0].place.tile[1:]) == (place.spec, place.tile[1:])
-        ):
-            found.append(_Found(record.offset, record.number, place))
+        _add_frame(member, record)
     elif record.type == Type.BYTES:
         member.parts[record.number] = [_Found(record.offset, record.number)]
-    elif isinstance(edge := parse_edge(record), MemberStart):
-        member.start, member.first_number = edge, record.number + 1
     else:
-        member.end, member.end_number = edge, record.number
+        edge = parse_edge(record)
+        if isinstance(edge, MemberStart):
+            member.start = edge
+            member.first_number = record.number + 1
+        else:
+            member.end = edge
+            member.end_number = record.number
+
+
+def _add_frame(member: Remains, record: Record) -> None:
+    place = parse_frame(record, None).place
+    first = record.number - place.number  # The number of the record that starts its array.
+    opens_stream = first == (0 if member.model is None else 1)
+    if opens_stream and not member.parts and member.start is None:
+        member.bare = True
+    found = member.parts.setdefault(first, [])
+    if not found or _same_array(found[0].place, place):
+        found.append(_Found(record.offset, record.number, place))
+
+
+def _same_array(first: Place | None, place: Place) -> bool:
+    return first is not None and first.spec == place.spec and first.tile[1:] == place.tile[1:]
 
 
 def _intact_records(source: Source, complain: Complain) -> Iterator[Record]:
-    size, expected = source.size or 0, 0
-    allowance = CHECKED_BYTES_PER_BYTE * size
+    size = source.size or 0
+    expected = 0
+    n_bytes_to_check = CHECKED_BYTES_PER_BYTE * size
     while source.position < size:
         offset = source.position
         try:
@@ -164,7 +187,8 @@ def _intact_records(source: Source, complain: Complain) -> Iterator[Record]:
                     record = read_record(source, expected)
                     break
                 except CorruptError:
-                    if (allowance := allowance - (source.position - candidate)) < 0:
+                    n_bytes_to_check -= source.position - candidate
+                    if n_bytes_to_check < 0:
                         return
             else:
                 return
@@ -183,66 +207,92 @@ def _candidates(source: Source, offset: int) -> Iterator[int]:
     try:
         source.seek(offset)
         damaged, _ = peek_record(source, 0)
-        source.seek(end := offset + damaged.n_bytes)
+        end = offset + damaged.n_bytes
+        source.seek(end)
         if end == source.size:
             return
-        if peek_record(source, 0)[0].number == (0 if damaged.last else damaged.number + 1):
+        following, _ = peek_record(source, 0)
+        if following.number == (0 if damaged.last else damaged.number + 1):
             yield end
     except CorruptError:
         pass
-    for start in range(offset + 1, source.size or 0, CHUNK_BYTES // 16):
+    for start in range(offset + 1, source.size or 0, SEARCH_BYTES):
         source.seek(start)
-        chunk, found = source.read(CHUNK_BYTES // 16 + len(MAGIC) - 1), -1
-        while (found := chunk.find(MAGIC, found + 1)) >= 0:
+        chunk = source.read(SEARCH_BYTES + len(MAGIC) - 1)
+        found = chunk.find(MAGIC)
+        while found >= 0:
             yield start + found
+            found = chunk.find(MAGIC, found + 1)
+
+
+def _n_frames_known(last: Place) -> int:
+    """How many frames an array had. If its length is unknown, those up to the end of this tile's slab."""
+    return (last.number // last.n_tiles + 1) * last.n_tiles
 
 
 def _all_places(known: list[Place], n_file_bytes: int) -> Iterator[Place]:
-    """Every tile of the array. Lost slabs of a recording share the rows between those that are known."""
-    last, spec = known[-1], known[-1].spec
-    n_tiles = (last.number // last.n_tiles + 1) * last.n_tiles
-    n_rows = last.region[0].stop if spec.open_ended else 1
-    n_bytes = n_rows * math.prod(size or 1 for size in spec.shape) * spec.dtype.itemsize * (not spec.empty)
-    check_limit("the number of lost frames", n_tiles - len(known), MAX_LOST_FRAMES)
-    if n_tiles > len(known):
-        check_limit(
-            "the size in bytes of an array with gaps", n_bytes, MAX_GAP_BYTES + FILL_BYTES_PER_BYTE * n_file_bytes
-        )
-    if not spec.open_ended:
-        yield from (Place(spec, last.tile, number) for number in range(n_tiles))
-        return
-    slab, row = 0, 0
+    """Every tile of the array, lost or not."""
+    last = known[-1]
+    spec = last.spec
+    n_frames = _n_frames_known(last)
+    check_limit("the number of lost frames", n_frames - len(known), MAX_LOST_FRAMES)
+    if n_frames > len(known):
+        n_bytes = math.prod(last.shape_so_far) * spec.dtype.itemsize
+        max_bytes = MAX_GAP_BYTES + FILL_BYTES_PER_BYTE * n_file_bytes
+        check_limit("the size in bytes of an array with gaps", n_bytes, max_bytes)
+    if spec.open_ended:
+        yield from _open_ended_places(known)
+    else:
+        yield from (Place(spec, last.tile, number) for number in range(n_frames))
+
+
+def _open_ended_places(known: list[Place]) -> Iterator[Place]:
+    """Lost slabs share the rows between those that are known."""
+    last = known[-1]
+    tiles_per_slab = last.n_tiles
+    slab = 0
+    row = 0
     for place in known:
-        while slab <= place.number // last.n_tiles:
-            n_lost = place.number // last.n_tiles - slab
+        known_slab = place.number // tiles_per_slab
+        while slab <= known_slab:
+            n_lost = known_slab - slab
             n_rows = (place.first_row - row) // n_lost if n_lost else place.tile[0]
             if n_rows <= 0 or (not n_lost and row != place.first_row):
                 raise CorruptError("the frames that are left do not fit together")
-            for number in range(slab * last.n_tiles, (slab + 1) * last.n_tiles):
-                check_place(tile := Place(spec, (n_rows, *last.tile[1:]), number, row))
+            for number in range(slab * tiles_per_slab, (slab + 1) * tiles_per_slab):
+                tile = Place(last.spec, (n_rows, *last.tile[1:]), number, row)
+                check_place(tile)
                 yield tile
-            slab, row = slab + 1, row + n_rows
+            slab += 1
+            row += n_rows
 
 
 def _filler(place: Place) -> tuple[float, str]:
+    """The value that stands in for lost ones, and its name."""
     dtype = place.spec.dtype
-    if place.spec.sample_rate and dtype.kind in "iuf":
-        return (1 << 8 * dtype.itemsize - 1 if dtype.kind == "u" else 0), "silence"
-    return (math.nan, "NaN") if dtype.kind in "fc" or is_bfloat16(dtype) else (0, "zeros")
+    if place.spec.sample_rate and dtype.kind == "u":
+        return 1 << (8 * dtype.itemsize - 1), "silence"
+    if place.spec.sample_rate and dtype.kind in "if":
+        return 0, "silence"
+    if dtype.kind in "fc" or is_bfloat16(dtype):
+        return math.nan, "NaN"
+    return 0, "zeros"
 
 
 def _blank(place: Place) -> np.ndarray:
     values = np.zeros(region_shape(place.region), coded_dtype(place.spec.dtype))
-    if value := _filler(place)[0]:
+    value, _ = _filler(place)
+    if value:
         values[...] = value
     return values
 
 
 def _report_gap(gap: list[Place], complain: Complain) -> None:
-    """Say which values a run of lost frames held, and empty the list."""
+    """Say which values a run of lost frames held."""
     if not gap:
         return
     spec = gap[0].spec
+    _, filler_name = _filler(gap[0])
     axes = zip(*(place.region for place in gap), strict=True)
     bounds = [(min(cut.start for cut in cuts), max(cut.stop for cut in cuts)) for cuts in axes]
     where = f"{spec.name}[{', '.join(f'{start}:{stop}' for start, stop in bounds)}]"
@@ -250,5 +300,4 @@ def _report_gap(gap: list[Place], complain: Complain) -> None:
         where = f"{len(gap)} tiles within {where}"
     if spec.sample_rate and bounds:
         where += f", from {bounds[0][0] / spec.sample_rate:.3f} s to {bounds[0][1] / spec.sample_rate:.3f} s"
-    complain(f"gap filled with {_filler(gap[0])[1]}: {where}")
-    gap.clear()
+    complain(f"gap filled with {filler_name}: {where}")

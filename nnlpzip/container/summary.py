@@ -43,7 +43,7 @@ class MemberSummary:
         if place.number == 0 or not self.arrays:
             self.arrays.append(ArraySummary(place.spec))
         array = self.arrays[-1]
-        array.shape = (place.region[0].stop, *place.extent[1:]) if place.spec.open_ended else place.extent
+        array.shape = place.shape_so_far
         array.accuracy = accuracy  # Each frame records that of the array so far.
         array.n_frames += 1
         array.n_bytes += n_bytes
@@ -74,7 +74,8 @@ class MemberSummary:
 
 def worst(accuracies: list[Accuracy | None]) -> Accuracy | None:
     """The lowest SNR, the largest error and the first terms; None if all are exact."""
-    if not (lossy := [accuracy for accuracy in accuracies if accuracy]):
+    lossy = [accuracy for accuracy in accuracies if accuracy]
+    if not lossy:
         return None
     snr_db = min(accuracy.snr_db for accuracy in lossy)
     return Accuracy(snr_db, max(accuracy.max_error for accuracy in lossy), lossy[0].terms)

@@ -43,6 +43,11 @@ class Place:
         return self.tile == self.spec.shape
 
     @property
+    def shape_so_far(self) -> tuple[int, ...]:
+        """The array's shape. If its length is unknown, this has the length that this tile reaches."""
+        return (self.region[0].stop, *self.extent[1:]) if self.spec.open_ended else self.extent
+
+    @property
     def ends_array(self) -> bool:
         """Whether the array may end here. One of unknown length may end after any slab."""
         return (self.number + 1) % self.n_tiles == 0

@@ -136,7 +136,8 @@ class ArrayWriter:
             yield from cutter.jobs(place, rows[:n_rows], is_last=closing and n_rows == len(rows))
             self._last = place.last_of_slab()
             rows = rows[n_rows:]
-        self._held, self._n_held = [rows], len(rows)
+        self._held = [rows]
+        self._n_held = len(rows)
 
     def _finish(self, ending: Ending) -> None:
         if self._closed:
@@ -165,8 +166,7 @@ class ArrayWriter:
             raise self._ledger.refusal()
         if self._verify and self._copy and self._spec and self._last:
             self._copy.flush()
-            shape = (self._last.region[0].stop, *self._last.extent[1:])
-            rows = np.memmap(self._copy, self._spec.dtype, "r", shape=shape)
+            rows = np.memmap(self._copy, self._spec.dtype, "r", shape=self._last.shape_so_far)
             self._verify([from_memory(np.asarray(rows))], self._output.working_path)
 
     def _close(self) -> None:

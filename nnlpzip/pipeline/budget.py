@@ -12,7 +12,7 @@ from nnlpzip.codec.bitstream.wire import varint_bytes
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.container.accuracy import Accuracy, Terms
 from nnlpzip.container.bodies import pack_frame_head
-from nnlpzip.container.records import sealed_bytes
+from nnlpzip.container.records import TYPE_BITS, sealed_bytes
 from nnlpzip.container.tiling import Place
 from nnlpzip.errors import ArgumentError
 from nnlpzip.limits import MAX_RECORD_BYTES
@@ -20,12 +20,18 @@ from nnlpzip.pipeline import coders
 from nnlpzip.pipeline.writer import CodedFrame, Piece
 from nnlpzip.system.parallel import Job, Workers, run_in_order
 
-GOOD_USE = 0.972
+GOOD_USE = 0.972  # A round that fills this much of the budget is the last.
 MAX_ROUNDS = 8
 PIPE_USE = 0.99  # What follows the samples on a pipe is not known in time, so a little is kept back for it.
 PIPE_LAG = 3  # A frame on a pipe learns what those this far back left over: fixed, so that threads change nothing.
 INDEX_BYTES = 28  # At most, for an index with no entries.
 ENTRY_BYTES = 24  # At most, for a record's entry in the index and its longer numbers.
+EDGE_RECORDS = 3  # Room for those that open and close a member.
+MAX_SHORT_NUMBER = 127  # A later record's number takes a second byte, which `ENTRY_BYTES` covers.
+MAX_REPAYMENT = 0.75  # The most of its share that a frame gives up to pay for other records.
+ROUNDING_BYTES = 1e-6  # Keeps a whole number of bytes from being rounded down by one.
+EXACT_EXTRA_BYTES = 4096  # With twice a frame's own size, this is enough to store any frame.
+MIN_RETRY_BYTES = 16
 SPOOL_MEMORY_BYTES = 1 << 26
 
 
@@ -42,7 +48,7 @@ class _Account:
     entry_bytes: int  # On a pipe, where each frame pays for its own entry in the index.
     n_bytes: int = 0
     flexible: bool = False  # It would take more if allowed, or less if need be.
-    settled: threading.Event = field(default_factory=threading.Event)
+    coded: threading.Event = field(default_factory=threading.Event)
 
 
 class Ledger:
@@ -51,21 +57,28 @@ class Ledger:
     def __init__(self, fixed_bytes: int, *, indexed: bool, scale: float | None = None, pipe: bool = False) -> None:
         """`fixed_bytes` are spent outside the parts. With `scale`, each frame gets that much of its share;
         without, the frames pay for the other records as those become known."""
-        self.credit = 0.0
+        self.credit = 0.0  # The bytes that the samples so far have earned.
         self._exact_credit = 0.0  # Coordinates and the like earn no bytes, unless the file has no other samples.
-        self._fixed_bytes, self._indexed, self._scale, self._pipe = fixed_bytes, indexed, scale, pipe
-        self._debt = float(fixed_bytes + (INDEX_BYTES + 3 * ENTRY_BYTES) * indexed)
-        self._n_records = 3  # Room for those that open and close a member.
-        self._binding = False
+        self._fixed_bytes = fixed_bytes
+        self._indexed = indexed
+        self._scale = scale
+        self._pipe = pipe
+        self._n_records = EDGE_RECORDS
+        self._debt = float(fixed_bytes)  # Spent, and not yet paid for by any frame.
+        if indexed:
+            self._debt += INDEX_BYTES + EDGE_RECORDS * ENTRY_BYTES
+        self._binding = False  # Whether the file holds any array that the budget applies to.
         self._accounts: list[_Account] = []
-        self._unsettled: deque[_Account] = deque()
+        self._uncoded: deque[_Account] = deque()
 
     def charge(self, n_body_bytes: int, *, empty_array: bool = False) -> None:
         """Count a record that holds no samples."""
         self._n_records += 1
-        self._binding |= empty_array
-        self._fixed_bytes += sealed_bytes(n_body_bytes)
-        self._debt += sealed_bytes(n_body_bytes) + ENTRY_BYTES * self._indexed
+        if empty_array:
+            self._binding = True
+        n_bytes = sealed_bytes(n_body_bytes)
+        self._fixed_bytes += n_bytes
+        self._debt += n_bytes + ENTRY_BYTES if self._indexed else n_bytes
 
     def coder(self, frame: Frame, place: Place, *, may_be_last: bool) -> Callable[[], EncodedFrame]:
         """What codes the next frame. Arrays that were given another target stand outside the budget.
@@ -88,17 +101,19 @@ class Ledger:
         account = _Account(share, allowed, self._entry_bytes(place) if self._pipe else 0)
         self._accounts.append(account)
         if self._pipe:
-            self._unsettled.append(account)
+            self._uncoded.append(account)
         head = pack_frame_head(place, Accuracy(0, 0, Terms(frame.settings.target, frame.kind)))
         return partial(self._code, frame, account, len(head))
 
     @property
     def n_bytes(self) -> int:
         """At most what the file takes, once every frame is coded."""
-        for account in self._unsettled:
-            account.settled.wait()
+        for account in self._uncoded:
+            account.coded.wait()
         n_entries = self._n_records - (len(self._accounts) if self._pipe else 0)
-        index_bytes = INDEX_BYTES + n_entries * ENTRY_BYTES if self._indexed or self._n_records > 127 else 0
+        index_bytes = 0
+        if self._indexed or self._n_records > MAX_SHORT_NUMBER:
+            index_bytes = INDEX_BYTES + n_entries * ENTRY_BYTES
         return self._fixed_bytes + index_bytes + sum(account.n_bytes for account in self._accounts)
 
     @property
@@ -123,39 +138,41 @@ class Ledger:
 
     def _entry_bytes(self, place: Place) -> int:
         """At most, for the frame's entry in the index and the longer form of its record's number."""
-        numbers = (MAX_RECORD_BYTES << 3, place.number, place.first_row, self._n_records)
+        numbers = (MAX_RECORD_BYTES << TYPE_BITS, place.number, place.first_row, self._n_records)
         return sum(map(varint_bytes, numbers)) - 1
 
     def _allow(self, share: float, lag: int) -> float:
+        """What a frame may take: its share, less what it pays of the debt."""
         if self._scale is not None:
             return share * self._scale
         if self._pipe:
             share *= PIPE_USE
-            while len(self._unsettled) >= lag:
-                earlier = self._unsettled.popleft()
-                earlier.settled.wait()
+            while len(self._uncoded) >= lag:
+                earlier = self._uncoded.popleft()
+                earlier.coded.wait()
                 self._debt += earlier.n_bytes - earlier.allowed
-        paid = min(self._debt, 0.75 * share)
+        paid = min(self._debt, MAX_REPAYMENT * share)
         self._debt -= paid
         return share - paid
 
     def _code(self, frame: Frame, account: _Account, head_bytes: int) -> EncodedFrame:
         try:
-            allowed = math.floor(account.allowed + 1e-6) - account.entry_bytes
-            budget = allowed - (sealed_bytes(max(allowed, 0)) - allowed) - head_bytes
+            allowed = math.floor(account.allowed + ROUNDING_BYTES) - account.entry_bytes
+            envelope_bytes = sealed_bytes(max(allowed, 0)) - allowed
+            budget = allowed - envelope_bytes - head_bytes
             encoded = _code_within(frame, budget)
             exact = encoded.quality.exact
             account.n_bytes = sealed_bytes(head_bytes + len(encoded.payload)) + account.entry_bytes
             account.flexible = not exact and len(encoded.payload) <= budget and account.share > 0
             return encoded
         finally:
-            account.settled.set()
+            account.coded.set()
 
 
 def _code_within(frame: Frame, budget: int) -> EncodedFrame:
     """Code within the budget, or within the least more that will do: a sliver at an array's edge cannot pay for
     its own header, and the other frames make up for it."""
-    enough = 2 * frame.values.nbytes + 4096
+    enough = 2 * frame.values.nbytes + EXACT_EXTRA_BYTES
     budget = enough if frame.traits.exact else min(max(budget, 1), enough)
     while True:
         try:
@@ -163,32 +180,35 @@ def _code_within(frame: Frame, budget: int) -> EncodedFrame:
         except ArgumentError:
             if budget >= enough:
                 raise
-            budget = max(2 * budget, 16)
+            budget = max(2 * budget, MIN_RETRY_BYTES)
 
 
 def fit_budget(
     make_jobs: Callable[[Ledger], Iterable[Job[Piece] | Piece]], workers: Workers, fixed_bytes: int, *, indexed: bool
 ) -> Iterator[Piece]:
     """Code a file that can be read again, until it fits its budget and nearly fills it. One round mostly does."""
-    best: tuple[int, _Spool] | None = None
+    best: _Spool | None = None
+    best_bytes = 0
     scale = None
     for _ in range(MAX_ROUNDS):
         ledger = Ledger(fixed_bytes, indexed=indexed, scale=scale)
         spool = _Spool(run_in_order(make_jobs(ledger), workers))
         if ledger.holds:
-            if best and ledger.n_bytes <= best[0]:
+            if best and ledger.n_bytes <= best_bytes:
                 break
-            best = ledger.n_bytes, spool
+            best = spool
+            best_bytes = ledger.n_bytes
             if ledger.n_bytes >= GOOD_USE * ledger.credit:
                 break
-        previous, scale = scale, ledger.better_scale()
+        previous = scale
+        scale = ledger.better_scale()
         if scale is None and not ledger.holds and previous is None:
             scale = 0.0  # Frames that came out exact may still shrink.
         if scale is None or scale == previous:
             break
     if best is None:
         raise ledger.refusal()
-    return best[1].pieces()
+    return best.pieces()
 
 
 class _Spool:

@@ -51,7 +51,8 @@ class Member:
         return self._ahead
 
     def _take(self) -> _Decoded:
-        decoded, self._ahead = self._peek(), None
+        decoded = self._peek()
+        self._ahead = None
         content = decoded.item.content
         self.summary.n_bytes += decoded.item.n_bytes
         if isinstance(content, StoredFrame):
@@ -96,7 +97,8 @@ class Member:
 
     def _assemble(self, frame: StoredFrame | None) -> np.ndarray:
         assert frame is not None
-        region, order = frame.place.slab, "F" if frame.place.spec.fortran else "C"
+        region = frame.place.slab
+        order = "F" if frame.place.spec.fortran else "C"
         slab = None
         while frame:
             values = self._take().value

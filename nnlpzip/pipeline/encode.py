@@ -59,12 +59,13 @@ def array_jobs(array: ArraySource, recipe: Recipe, ledger: Ledger | None = None)
     cutter = FrameCutter(array, kind, recipe, ledger)
     if array.rereadable and not spec.open_ended and not cutter.first.alone:
         cutter.survey(spec, partial(_read, array))
-    n_slabs = 0
-    for n_slabs, (place, slab) in enumerate(read_slabs(array, cutter.first), 1):  # noqa: B007
+    has_rows = False
+    for place, slab in read_slabs(array, cutter.first):
+        has_rows = True
         is_last = array.has_ended() if spec.open_ended else place.last_of_slab().ends_array
         yield from cutter.jobs(place, slab, is_last=is_last)
         del slab
-    if not n_slabs:
+    if not has_rows:
         yield empty_frame(spec, ledger)
 
 
@@ -82,7 +83,9 @@ class FrameCutter:
     def __init__(self, array: ArraySource, kind: Kind, recipe: Recipe, ledger: Ledger | None) -> None:
         whole_rows = recipe.settings.bottleneck is not None
         self.first = Place(array.spec, choose_tile(array.spec, kind, recipe.slab_bytes, whole_rows))
-        self._array, self._kind, self._ledger = array, kind, ledger
+        self._array = array
+        self._kind = kind
+        self._ledger = ledger
         self._workers = recipe.workers
         self._settings = recipe.settings_for(array)
         self._terms = Terms(recipe.target_for(array.spec.name), kind, array.traits.excerpt)
@@ -106,7 +109,8 @@ class FrameCutter:
 
     def jobs(self, place: Place, slab: np.ndarray, *, is_last: bool) -> Iterator[Work]:
         tiles = [(place, opaque(slab))] if place.alone else list(_tiles(place, slab))
-        if is_last and not place.number and not self._findings_in:
+        is_only_slab = is_last and place.number == 0
+        if is_only_slab and not self._findings_in:
             if len(tiles) > 1:
                 self.survey(replace(place.spec, shape=slab.shape), partial(cut, slab))
         elif self._may_be_lossy and (self._running or not self._findings_in):
@@ -135,17 +139,21 @@ class FrameCutter:
     def _run(self, place: Place, code: Callable[[], EncodedFrame]) -> Piece:
         with delaying_forks():
             encoded = code()
-        quality, slack = encoded.quality, self._array.slack
-        if slack * self._array.unit != 1:
-            quality = replace(
-                quality, rmse=quality.rmse * slack, max_error=quality.max_error * slack * self._array.unit
-            )
-        return CodedFrame(place, encoded.payload, quality, self._terms)
+        return CodedFrame(place, encoded.payload, self._as_restored(encoded.quality), self._terms)
+
+    def _as_restored(self, quality: Quality) -> Quality:
+        """At worst, the quality once the values are back in their file."""
+        slack = self._array.slack
+        unit = self._array.unit
+        if slack * unit == 1:
+            return quality
+        return replace(quality, rmse=quality.rmse * slack, max_error=quality.max_error * slack * unit)
 
 
 def read_slabs(array: ArraySource, first: Place) -> Iterator[tuple[Place, np.ndarray]]:
     """Each slab, with the place of its first tile."""
-    spec, place = array.spec, first
+    spec = array.spec
+    place = first
     while True:
         region = place.slab
         slab = _read(array, region)
@@ -168,14 +176,15 @@ def rows_after(row: int, full_rows: int) -> int:
 
 def _read(array: ArraySource, region: Region) -> np.ndarray:
     slab = array.read(region)
-    skip = array.spec.open_ended
-    if slab.shape[skip:] != region_shape(region)[skip:]:
+    first_fixed_axis = 1 if array.spec.open_ended else 0
+    if slab.shape[first_fixed_axis:] != region_shape(region)[first_fixed_axis:]:
         raise InputError("the data ends before the array does")
     return slab.astype(array.spec.dtype, casting="equiv", copy=False)
 
 
 def _tiles(place: Place, slab: np.ndarray) -> Iterator[tuple[Place, np.ndarray]]:
-    region, slab = place.slab, opaque(slab)
+    region = place.slab
+    slab = opaque(slab)
     while True:
         yield place, slab[place.within(region)]
         if place.ends_slab:
@@ -186,26 +195,32 @@ def _tiles(place: Place, slab: np.ndarray) -> Iterator[tuple[Place, np.ndarray]]
 def _take_sample(array: ArraySource, slab_bytes: int) -> tuple[ArraySource, np.ndarray]:
     """Values to classify the array by, and a source that will still give them."""
     spec = array.spec
-    if not spec.open_ended and math.prod(size or 1 for size in spec.shape) * spec.dtype.itemsize <= slab_bytes:
+    n_values = math.prod(size or 1 for size in spec.shape)
+    if not spec.open_ended and n_values * spec.dtype.itemsize <= slab_bytes:
         values = _read(array, tuple(slice(0, size) for size in spec.shape))
         return replace(array, read=partial(cut, values), rereadable=True), values
     axis = storage_axes(spec)[0]
-    layer_values = math.prod(size or 1 for size in spec.shape) // (spec.shape[axis] or 1)
+    layer_values = n_values // (spec.shape[axis] or 1)
     if layer_values * spec.dtype.itemsize > slab_bytes:  # One layer is too much, so the shape alone must tell.
         return array, np.zeros([min(size or 1, 2) for size in spec.shape], spec.dtype)
     n_layers = max(min(SAMPLE_VALUES, slab_bytes // spec.dtype.itemsize) // layer_values, 1)
     sample = _read(array, tuple(slice(0, n_layers if i == axis else size) for i, size in enumerate(spec.shape)))
-    return (array if array.rereadable else replace(array, read=_Replay(array, sample, axis).read)), sample
+    if not array.rereadable:
+        array = replace(array, read=_Replay(array, sample, axis).read)
+    return array, sample
 
 
 class _Replay:
     """Reads an array whose first layers were taken already."""
 
     def __init__(self, array: ArraySource, taken: np.ndarray, axis: int) -> None:
-        self._array, self._taken, self._axis = array, taken, axis
+        self._array = array
+        self._taken = taken
+        self._axis = axis
 
     def read(self, region: Region) -> np.ndarray:
-        axis, n_taken = self._axis, self._taken.shape[self._axis]
+        axis = self._axis
+        n_taken = self._taken.shape[axis]
         if region[axis].start >= n_taken:
             return self._array.read(region)
         if region[axis].stop <= n_taken:

@@ -32,16 +32,19 @@ class TiledArray:
         self._tiles = [(place.region, decode) for place, decode in pieces[0].tiles]
         self._kept: list[tuple[object, np.ndarray]] = []
         for piece in pieces[1:]:
-            if not (self.shape and piece.shape) or (piece.tiles[0][0].spec.dtype, piece.shape[1:]) != (
-                self.spec.dtype,
-                self.shape[1:],
-            ):
-                raise ArgumentError("the joined streams hold arrays of different types or shapes")
-            n_rows = self.shape[0]
-            for place, decode in piece.tiles:
-                rows, *rest = place.region
-                self._tiles.append(((slice(rows.start + n_rows, rows.stop + n_rows), *rest), decode))
-            self.shape = (n_rows + piece.shape[0], *self.shape[1:])
+            self._join(piece)
+
+    def _join(self, piece: ListedArray) -> None:
+        has_rows = bool(self.shape and piece.shape)
+        same_type = piece.tiles[0][0].spec.dtype == self.spec.dtype
+        if not has_rows or not same_type or piece.shape[1:] != self.shape[1:]:
+            raise ArgumentError("the joined streams hold arrays of different types or shapes")
+        n_rows = self.shape[0]
+        for place, decode in piece.tiles:
+            rows, *rest = place.region
+            region = (slice(rows.start + n_rows, rows.stop + n_rows), *rest)
+            self._tiles.append((region, decode))
+        self.shape = (n_rows + piece.shape[0], *self.shape[1:])
 
     def read_all(self, workers: Workers) -> np.ndarray:
         if len(self._tiles) == 1:
@@ -54,7 +57,8 @@ class TiledArray:
         return self._gather(picks, workers)[residual]
 
     def _gather(self, picks: Sequence[Picks], workers: Workers) -> np.ndarray:
-        shape, dtype = tuple(map(len, picks)), self.spec.dtype
+        shape = tuple(map(len, picks))
+        dtype = self.spec.dtype
         try:
             out = np.empty(shape, coded_dtype(dtype), "F" if self.spec.fortran else "C")
         except (MemoryError, ValueError):
@@ -69,7 +73,8 @@ class TiledArray:
         for region, decode in self._tiles:
             target = []
             for wanted, axis in zip(picks, region, strict=True):
-                first, stop = bisect.bisect_left(wanted, axis.start), bisect.bisect_left(wanted, axis.stop)  # type: ignore[arg-type]
+                first = bisect.bisect_left(wanted, axis.start)  # type: ignore[arg-type]
+                stop = bisect.bisect_left(wanted, axis.stop)  # type: ignore[arg-type]
                 if first == stop:
                     break
                 target.append(slice(first, stop))
@@ -80,15 +85,15 @@ class TiledArray:
     def _copy(
         self, decode: Callable[[], np.ndarray], region: Region, picks: Sequence[Picks], target: Region, out: np.ndarray
     ) -> None:
-        whole = values = next((kept for owner, kept in self._kept if owner is decode), None)
-        if whole is None or values is None:
-            whole = values = _decoded(decode)
+        whole = next((kept for owner, kept in self._kept if owner is decode), None)
+        if whole is None:
+            whole = _decoded(decode)
+        values = whole
         for axis, (wanted, here, outer) in enumerate(zip(picks, target, region, strict=True)):
             inside = wanted[here]
             if isinstance(inside, range):
-                values = values[
-                    (slice(None),) * axis + (slice(inside.start - outer.start, inside.stop - outer.start, inside.step),)
-                ]
+                in_frame = slice(inside.start - outer.start, inside.stop - outer.start, inside.step)
+                values = values[(slice(None),) * axis + (in_frame,)]
             else:
                 values = values.take(inside - outer.start, axis)
         cut(out, target)[...] = values
@@ -124,7 +129,8 @@ class ChosenArray:
         if name is None and arrays and all(array.member.format == Format.MASKED for array in arrays):
             if names != ["data", "mask", "fill_value"]:
                 raise CorruptError("a masked array lacks one of its parts")
-            self.data, self._mask = TiledArray(arrays[0::3]), TiledArray(arrays[1::3])
+            self.data = TiledArray(arrays[0::3])
+            self._mask = TiledArray(arrays[1::3])
             fill = TiledArray(arrays[2:3])
             mask_dtype = np.ma.make_mask_descr(self.data.spec.dtype)
             if (self._mask.shape, self._mask.spec.dtype) != (self.data.shape, mask_dtype) or fill.shape:

@@ -39,10 +39,12 @@ class Recipe:
 
     def settings_for(self, array: ArraySource) -> Settings:
         target = self.target_for(array.spec.name) if self.overrides else self.settings.target
-        if array.unit * array.slack != 1 and target.metric in ("rmse", "max_error"):
-            target = replace(target, value=target.value / (array.unit * array.slack))
+        error_scale = array.unit * array.slack
+        if error_scale != 1 and target.metric in ("rmse", "max_error"):
+            target = replace(target, value=target.value / error_scale)
         elif array.slack != 1 and target.metric in ("snr", "psnr"):
             target = replace(target, value=target.value + 20 * math.log10(array.slack))
         if target is self.settings.target:
             return self.settings
-        return replace(self.settings, target=target, code=self.settings.code if target.metric == "bits" else None)
+        code = self.settings.code if target.metric == "bits" else None  # The published codec has no other target.
+        return replace(self.settings, target=target, code=code)

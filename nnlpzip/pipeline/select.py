@@ -31,7 +31,8 @@ class Span:
         return range(start, stop)
 
     def cut(self, array: DecodedArray) -> DecodedArray:
-        if (rows := self.rows(array.spec)) is None:
+        rows = self.rows(array.spec)
+        if rows is None:
             return array
         shape = (None if array.spec.open_ended else len(rows), *array.spec.shape[1:])
         return replace(array, spec=replace(array.spec, shape=shape), slabs=_cut_slabs(array.slabs, rows), excerpt=rows)
@@ -82,7 +83,8 @@ def separate_members(
 
 def frames_in_span(items: Iterable[Item], span: Span) -> Iterator[Item]:
     seconds: float | None = None  # How much of the member's recording has gone by.
-    found = needed = False
+    found = False  # Whether any of its frames lies in the span.
+    needed = False  # In an archive, a member need not be a recording.
     for item in items:
         content = item.content
         if isinstance(content, StoredFrame) and (rows := span.rows(content.place.spec)) is not None:
@@ -92,7 +94,9 @@ def frames_in_span(items: Iterable[Item], span: Span) -> Iterator[Item]:
                 continue
             found = True
         elif isinstance(content, MemberStart):
-            seconds, found, needed = None, False, not content.path
+            seconds = None
+            found = False
+            needed = not content.path
         elif seconds is not None and not found:
             raise ArgumentError(f"--range holds no samples: the recording lasts {seconds:g} s")
         elif isinstance(content, MemberEnd) and needed and not found:
@@ -154,6 +158,7 @@ def _whole(item: Item, source: Source) -> Item:
 
 def _cut_slabs(slabs: Iterable[tuple[Region, np.ndarray]], rows: range) -> Iterator[tuple[Region, np.ndarray]]:
     for (here, *rest), values in slabs:
-        start, stop = max(here.start, rows.start), min(here.stop, rows.stop)
+        start = max(here.start, rows.start)
+        stop = min(here.stop, rows.stop)
         if start < stop:
             yield (slice(start - rows.start, stop - rows.start), *rest), values[start - here.start : stop - here.start]

@@ -37,7 +37,7 @@ class StreamWriter:
         self._n_members = 0
         self._index = IndexBuilder()
         self._needs_index = False
-        self._quality = Quality()
+        self._quality = Quality()  # Of the current array so far, which is what each frame records.
 
     def write(self, piece: Piece, *, final: bool = False) -> None:
         """Write one piece. After the `final` one, the stream is closed."""
@@ -47,7 +47,8 @@ class StreamWriter:
             self._write_frame(piece, final)
         elif isinstance(piece, MemberStart):
             self._n_members += 1
-            self._needs_index |= bool(piece.path)
+            if piece.path:
+                self._needs_index = True
             self.summary = MemberSummary(piece)
             self._record(Type.MEMBER, piece.pack())
         elif isinstance(piece, MemberEnd):
@@ -67,8 +68,10 @@ class StreamWriter:
 
     def _write_frame(self, frame: CodedFrame, final: bool) -> None:
         place = frame.place
-        self._needs_index |= not place.alone
-        self._quality = quality = self._quality + frame.quality if place.number else frame.quality
+        if not place.alone:
+            self._needs_index = True
+        quality = self._quality + frame.quality if place.number else frame.quality
+        self._quality = quality
         accuracy = None if quality.exact else Accuracy(quality.snr_db, quality.max_error, frame.terms)
         head = pack_frame_head(place, accuracy)
         n_bytes = self._record(Type.SAMPLES, head, frame.payload, final=final, tile=(place.number, place.first_row))
