@@ -6,6 +6,7 @@ to its unpacked contents: three bytes of position and one of value each. After a
 
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import zstandard
@@ -16,9 +17,10 @@ from nnlpzip.codec.bitstream.network import model
 from nnlpzip.papers.ldpc import model as ldpc_model
 
 VALUES = walk(20, 24)
+LDPC_WEIGHTS = Path(ldpc_model.__file__).with_name("weights")
 SHIPPED = {
     b"d": (model.MAGIC, model.shipped()),
-    b"p": (ldpc_model.MAGIC, (model.WEIGHTS_FOLDER / ldpc_model.shipped_name("ar3a", 5)).read_bytes()),
+    b"p": (ldpc_model.MAGIC, (LDPC_WEIGHTS / ldpc_model.shipped_name("ar3a", 5)).read_bytes()),
 }
 
 
