@@ -17,10 +17,11 @@ from nnlpzip.container.dtypes import coded_dtype, opaque
 from nnlpzip.container.parts import ArraySource, ArraySpec, from_memory, storage_bytes
 from nnlpzip.container.records import sealed_bytes
 from nnlpzip.container.tiling import Place, check_spec
-from nnlpzip.container.writer import StreamWriter
 from nnlpzip.errors import ArgumentError, NnlpzipError
 from nnlpzip.pipeline.budget import Ledger
-from nnlpzip.pipeline.encode import FrameCutter, Recipe, Work, empty_frame, rows_after
+from nnlpzip.pipeline.encode import FrameCutter, Work, empty_frame, rows_after
+from nnlpzip.pipeline.recipe import Recipe
+from nnlpzip.pipeline.writer import StreamWriter
 from nnlpzip.system.output import OutputFile
 from nnlpzip.system.parallel import run_in_order
 
@@ -135,7 +136,8 @@ class ArrayWriter:
             yield from cutter.jobs(place, rows[:n_rows], is_last=closing and n_rows == len(rows))
             self._last = place.last_of_slab()
             rows = rows[n_rows:]
-        self._held, self._n_held = [rows], len(rows)
+        self._held = [rows]
+        self._n_held = len(rows)
 
     def _finish(self, ending: Ending) -> None:
         if self._closed:
@@ -164,8 +166,7 @@ class ArrayWriter:
             raise self._ledger.refusal()
         if self._verify and self._copy and self._spec and self._last:
             self._copy.flush()
-            shape = (self._last.region[0].stop, *self._last.extent[1:])
-            rows = np.memmap(self._copy, self._spec.dtype, "r", shape=shape)
+            rows = np.memmap(self._copy, self._spec.dtype, "r", shape=self._last.shape_so_far)
             self._verify([from_memory(np.asarray(rows))], self._output.working_path)
 
     def _close(self) -> None:
