@@ -4,14 +4,33 @@ from types import ModuleType
 
 import numpy as np
 
-from nnlpzip.codec.bitstream import layered, numbered, stored
 from nnlpzip.codec.bitstream.codecs import Codec
+from nnlpzip.codec.bitstream.payload import PayloadDecoder, decode_payload, default_decoder, describe
 from nnlpzip.codec.bitstream.wire import Reader
-from nnlpzip.errors import CorruptError
 
 
-def _codec_of(reader: Reader) -> ModuleType:
-    codec = Codec(reader.varint(max(Codec)))
+def decode_frame(
+    payload: bytes | memoryview, shape: tuple[int, ...], dtype: np.dtype, model: bytes | None = None
+) -> np.ndarray:
+    """Rebuild a frame as a new C-ordered array of that shape and type."""
+    return decode_payload(Reader(payload), shape, dtype, model, _decoder_of)
+
+
+def describe_frame(payload: bytes | memoryview, shape: tuple[int, ...]) -> str:
+    """Name a frame's codec and plan, for `info`. The first 64 bytes of the payload are enough."""
+    reader = Reader(payload)
+    codec = Codec.read(reader)
+    paper = _paper_of(codec)
+    return paper.describe(reader) if paper else describe(codec, reader)
+
+
+def _decoder_of(codec: Codec) -> PayloadDecoder:
+    paper = _paper_of(codec)
+    return paper.decode if paper else default_decoder(codec)
+
+
+def _paper_of(codec: Codec) -> ModuleType | None:
+    """Few files need the papers' systems, so they are imported only then."""
     if codec == Codec.PUBLISHED:
         from nnlpzip.papers.ldpc import payload as ldpc
 
@@ -20,22 +39,4 @@ def _codec_of(reader: Reader) -> ModuleType:
         from nnlpzip.papers.bottleneck import payload as bottleneck
 
         return bottleneck
-    return {Codec.STORED: stored, Codec.LAYERED: layered, Codec.NUMBERED: numbered}[codec]
-
-
-def decode_frame(
-    payload: bytes | memoryview, shape: tuple[int, ...], dtype: np.dtype, model: bytes | None = None
-) -> np.ndarray:
-    """Rebuild a frame as a new C-ordered array of that shape and type."""
-    reader = Reader(payload)
-    with np.errstate(all="ignore"):
-        values: np.ndarray = _codec_of(reader).decode(reader, shape, dtype, model)
-    if reader.n_left:
-        raise CorruptError("a frame has bytes left over")
-    return values
-
-
-def describe_frame(payload: bytes | memoryview, shape: tuple[int, ...]) -> str:
-    """Name a frame's codec and plan, for `info`. The first 64 bytes of the payload are enough."""
-    reader = Reader(payload)
-    return str(_codec_of(reader).describe(reader, shape))
+    return None

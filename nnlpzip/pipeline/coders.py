@@ -1,10 +1,9 @@
-"""Hands a frame to the encoder that the settings name. Importing it does not import numba."""
+"""Hands a frame to the encoder that the settings name. Each is imported on first use, since all need numba."""
 
 import numpy as np
 
 from nnlpzip.codec.bitstream.domain import is_numeric
-from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
-from nnlpzip.errors import ArgumentError
+from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, OverBudget
 from nnlpzip.settings import Settings
 from nnlpzip.system.devices import torch_device
 
@@ -17,7 +16,7 @@ def check_settings(settings: Settings) -> None:
         ldpc.check(settings)
         return
     if settings.bottleneck:
-        from nnlpzip.papers.bottleneck import payload as bottleneck
+        from nnlpzip.papers.bottleneck import encoder as bottleneck
 
         bottleneck.check(settings)
     elif settings.device == "cuda":
@@ -36,15 +35,15 @@ def encode_frame(frame: Frame) -> EncodedFrame:
     has_samples = is_numeric(frame.values.dtype) and frame.values.size and not frame.traits.exact
     with np.errstate(all="ignore"):
         if has_samples and settings.code:
-            from nnlpzip.papers.ldpc import payload as ldpc
+            from nnlpzip.papers.ldpc import encoder as ldpc
 
             return ldpc.encode(frame)  # Its rate is fixed, so it has no budget.
         if has_samples and settings.bottleneck:
-            from nnlpzip.papers.bottleneck import payload as bottleneck
+            from nnlpzip.papers.bottleneck import encoder as bottleneck
 
             encoded = bottleneck.encode(frame)
         else:
             encoded = default.encode(frame)
-    if frame.budget_bytes is not None and len(encoded.payload) > frame.budget_bytes:
-        raise ArgumentError(f"bits allows a frame {frame.budget_bytes:,} bytes, and it needs {len(encoded.payload):,}")
+    if not frame.fits(encoded.payload):
+        raise OverBudget(f"bits allows a frame {frame.budget_bytes:,} bytes, and it needs {len(encoded.payload):,}")
     return encoded

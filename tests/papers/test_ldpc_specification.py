@@ -9,9 +9,10 @@ import pytest
 import zstandard
 
 from nnlpzip.arrays import Kind
+from nnlpzip.codec.bitstream.payload import decode_nested
+from nnlpzip.codec.bitstream.samples_header import Restorer
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.codec.encoder.frame import Frame
-from nnlpzip.codec.encoder.samples import Restorer
 from nnlpzip.container import payloads
 from nnlpzip.pipeline import coders
 from nnlpzip.settings import Settings, Target
@@ -66,7 +67,7 @@ def decode(payload, shape, dtype):
     name = f"published-{reader.varint()}-{('ar3a', 'ar4ja', 'ara')[reader.varint()]}-{reader.varint()}.bin"
     systems = read_systems((resources.files("nnlpzip.papers.ldpc") / "weights" / name).read_bytes())
     levels, decoder = systems[Fraction(reader.varint(), reader.varint())]
-    restorer = Restorer.read(reader, shape, dtype)
+    restorer = Restorer.read(reader, shape, dtype, decode_nested)
     n_lanes = shape[-1] if reader.varint() else 1
     scaling = read_scaling(reader, n_lanes, n // n_lanes)
     bits, channels = read_bits(reader, 8 * reader.n_left), []

@@ -101,6 +101,15 @@ def test_decoding_needs_no_torch(tmp_path):
         assert (tmp_path / f"{number}.out").read_bytes() == (tmp_path / f"{number}.npy").read_bytes()
 
 
+def test_the_decoders_import_no_encoder():
+    script = (
+        "import sys, nnlpzip; before = set(sys.modules);"
+        "from nnlpzip.papers.ldpc import payload; from nnlpzip.papers.bottleneck import correction, payload;"
+        "print([name for name in set(sys.modules) - before if '.encoder' in name and name.startswith('nnlpzip')])"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
 @both
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
 def test_cuda_is_refused_where_there_is_none(options):

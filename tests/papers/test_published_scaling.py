@@ -5,7 +5,8 @@ import pytest
 
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.errors import CorruptError
-from nnlpzip.papers.ldpc.scaling import Scaling
+from nnlpzip.papers.ldpc.scaling import SpanScaling
+from nnlpzip.papers.ldpc.spans import fit_scaling
 
 
 def noise(*shape):
@@ -27,32 +28,32 @@ def noise(*shape):
     ids=["one", "odd", "swell", "columns", "grid", "silence", "huge", "denormal"],
 )
 def test_what_is_read_back_undoes_the_normalising(values):
-    scaling = Scaling.fit(values, 300)
+    scaling = fit_scaling(values, 300)
     reader = Reader(scaling.to_bytes())
     samples = scaling.normalise(values)
-    restored = Scaling.read(reader, values.shape).restore(samples, values.shape)
+    restored = SpanScaling.read(reader, values.shape).restore(samples, values.shape)
     assert not reader.n_left
     assert np.allclose(restored, values, rtol=1e-12, atol=1e-12 * np.abs(values).max(0) + 1e-322)
     assert np.mean(samples**2) < 1.2
 
 
 def test_steady_noise_gets_one_scale():
-    assert len(Scaling.fit(3 + 5 * noise(1 << 16), 1000).counts) == 1
+    assert len(fit_scaling(3 + 5 * noise(1 << 16), 1000).counts) == 1
 
 
 def test_clicks_are_followed_within_the_allowance():
     values = noise(1 << 16) * (0.01 + np.exp(-(np.arange(1 << 16) % 9001) / 40))
-    scaling = Scaling.fit(values, 300)
+    scaling = fit_scaling(values, 300)
     assert len(scaling.to_bytes()) <= 300
     assert np.mean(scaling.normalise(values) ** 4) < 8 < 100 < np.mean((values / values.std()) ** 4)
 
 
 def test_a_quiet_column_gets_its_own_scale_even_past_the_allowance():
     values = noise(500, 4) * [1, 1e-6, 1e3, 1]
-    assert np.allclose(Scaling.fit(values, 1).normalise(values).reshape(4, -1).std(1), 1, atol=0.06)
+    assert np.allclose(fit_scaling(values, 1).normalise(values).reshape(4, -1).std(1), 1, atol=0.06)
 
 
 @pytest.mark.parametrize("data", [b"\1\0\0", b"\0\x7f\0", b"\0\0\xff\xff\x03", b"\0\0\0", b"\0\1\0"])
 def test_impossible_scalings_are_refused(data):
     with pytest.raises(CorruptError):
-        Scaling.read(Reader(data), (100,))
+        SpanScaling.read(Reader(data), (100,))

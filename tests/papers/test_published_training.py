@@ -10,11 +10,11 @@ import zstandard
 
 import nnlpzip
 from nnlpzip.errors import ArgumentError, CorruptError, InputError
-from nnlpzip.papers.ldpc.encoder import encode_samples
-from nnlpzip.papers.ldpc.fit import Recipe, Trainer, dithered_bits
+from nnlpzip.papers.ldpc.fit import LdpcRecipe, Trainer, dithered_bits
 from nnlpzip.papers.ldpc.lifting import CODES, lift_protograph
 from nnlpzip.papers.ldpc.model import MAGIC, SHIPPED_LIFTS, parse_model, shipped_model
 from nnlpzip.papers.ldpc.perceptron import UNIT, Perceptron
+from nnlpzip.papers.ldpc.stages import encode_samples
 from nnlpzip.papers.ldpc.training import GRID, SIGNS, gaussian, train_published
 
 CPU = torch.device("cpu")
@@ -59,14 +59,14 @@ def test_the_finite_difference_is_the_slope_of_the_expected_bit():
 
 def test_from_random_weights_only_the_finite_difference_teaches_the_transforms():
     def trained(finite_difference):
-        recipe = Recipe(250, 256, finite_difference=finite_difference, residual_start=False)
+        recipe = LdpcRecipe(250, 256, finite_difference=finite_difference, residual_start=False)
         return mse_of(Trainer(gaussian(0), recipe, 0, CPU).fit([SIGNS])[0])
 
     assert trained(True) < 0.5 < trained(False)
 
 
 def test_the_defaults_are_table_3():
-    assert (Recipe().learning_rate, Recipe().batch_blocks, Recipe().epochs) == (5e-3, 1024, 1000)
+    assert (LdpcRecipe().learning_rate, LdpcRecipe().batch_blocks, LdpcRecipe().epochs) == (5e-3, 1024, 1000)
 
 
 def test_a_model_for_another_lift_and_rate_travels_in_the_file():

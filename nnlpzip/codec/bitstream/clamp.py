@@ -8,8 +8,10 @@ from nnlpzip.kernels.simd import LANES, load_up_to, maximum, minimum, nearest, s
 
 def clamped(estimate: np.ndarray, bounds: tuple[float, float], whole: bool, wanted: np.ndarray | None) -> np.ndarray:
     """A new array: the estimate clipped, and rounded if `whole`; or what that is short of `wanted`."""
-    cells, result = estimate.ravel(), np.empty(estimate.shape, estimate.dtype)
-    _clamp(cells, *bounds, whole, cells[:0] if wanted is None else wanted.reshape(-1), result.reshape(-1))
+    cells = estimate.ravel()
+    wanted_cells = cells[:0] if wanted is None else wanted.reshape(-1)
+    result = np.empty(estimate.shape, estimate.dtype)
+    _clamp(cells, *bounds, whole, wanted_cells, result.reshape(-1))
     return result
 
 

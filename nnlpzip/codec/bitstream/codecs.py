@@ -1,6 +1,8 @@
-"""The codecs that a payload can name."""
+"""The codecs and the numberings that a payload can name."""
 
 from enum import IntEnum
+
+from nnlpzip.codec.bitstream.wire import Reader
 
 
 class Codec(IntEnum):
@@ -11,3 +13,22 @@ class Codec(IntEnum):
     BOTTLENECK = 2
     LAYERED = 3
     NUMBERED = 4
+
+    @classmethod
+    def read(cls, reader: Reader) -> "Codec":
+        return cls(reader.varint(max(cls)))
+
+
+class NumberingKind(IntEnum):
+    """The second byte of a numbered payload. `info` prints these names."""
+
+    INTEGERS = 0
+    FIXED_LATTICE = 1
+    SPLIT_FLOATS = 2
+    FITTED_LATTICE = 3
+    RANKS = 4
+    ZEROLESS_LATTICE = 5
+
+    @classmethod
+    def read(cls, reader: Reader) -> "NumberingKind":
+        return cls(reader.varint(max(cls)))

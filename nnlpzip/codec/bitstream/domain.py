@@ -10,27 +10,46 @@ import numpy as np
 from nnlpzip.arrays import is_bfloat16
 from nnlpzip.codec.bitstream.layers.plan import MAX_AXES
 
-SAFE_FLOAT32, SAFE_FLOAT64, SAFE_INTEGER = 2.0**60, 2.0**500, 2**52
-RESCALING_OCTAVES = 600
-# The bits of a mantissa, and the exponent of the least number above zero.
-_FLOATS, _BFLOAT16 = {2: (10, -24), 4: (23, -149), 8: (52, -1074)}, (7, -133)
+SAFE_FLOAT32 = 2.0**60  # Floats with a peak within this factor of one are estimated in float32: squares stay in range.
+SAFE_FLOAT64 = 2.0**500  # The same for float64. Values with a peak beyond it are rescaled.
+RESCALING_OCTAVES = 600  # By how much they are rescaled.
+SAFE_FLOAT32_INTEGER = 1 << 20  # Integers up to this are estimated in float32, which leaves them bits for a fraction.
+SAFE_INTEGER = 2**52  # The same for float64. Larger integers count from the least.
+WIDE_SPAN_CLEARED_BITS = 11  # A 64-bit span less these low bits is a float64 that is no larger than the span.
+MAX_STACKED_CHANNELS = 8  # Speed only: NumPy transposes so few long rows more slowly than it stacks them.
 
 
 def is_numeric(dtype: np.dtype) -> bool:
     """Whether the codecs can compute with this type. Extended precision differs between machines."""
-    return is_bfloat16(dtype) or (dtype.kind in "biufc" and dtype.itemsize <= (16 if dtype.kind == "c" else 8))
+    most_bytes = 16 if dtype.kind == "c" else 8
+    return is_bfloat16(dtype) or (dtype.kind in "biufc" and dtype.itemsize <= most_bytes)
 
 
 def part_type(dtype: np.dtype) -> np.dtype:
     """The native type of one real part of a value."""
-    if dtype.kind in "cb":
-        return np.dtype(f"f{dtype.itemsize // 2}" if dtype.kind == "c" else "u1")
+    if dtype.kind == "c":
+        return np.dtype(f"f{dtype.itemsize // 2}")
+    if dtype.kind == "b":
+        return np.dtype("u1")
+    return _native(dtype)
+
+
+def _native(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def float_fields(part: np.dtype) -> tuple[int, int]:
+    """The widths of a float's mantissa and exponent."""
+    if is_bfloat16(part):
+        return 7, 8
+    return {2: (10, 5), 4: (23, 8), 8: (52, 11)}[part.itemsize]
 
 
 def real_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, ...]:
     """A complex frame has its two parts as one more axis."""
-    return (*shape, 2) if dtype.kind == "c" else shape or (1,)
+    if dtype.kind == "c":
+        return (*shape, 2)
+    return shape or (1,)
 
 
 def working_shape(shape: tuple[int, ...], planar: bool) -> tuple[int, ...]:
@@ -51,7 +70,7 @@ def arrange(real: np.ndarray, planar: bool) -> np.ndarray:
 
 def parts_of(values: np.ndarray, planar: bool) -> np.ndarray:
     """The values in their `part_type` and `working_shape`, contiguous, with every bit kept."""
-    native = np.ascontiguousarray(values, values.dtype if values.dtype.isnative else values.dtype.newbyteorder())
+    native = np.ascontiguousarray(values, _native(values.dtype))
     parts = native.view(part_type(values.dtype)).reshape(real_shape(values.shape, values.dtype))
     parts = arrange(parts, planar)
     return parts if parts.flags.c_contiguous and parts.flags.aligned else parts.copy()
@@ -59,12 +78,11 @@ def parts_of(values: np.ndarray, planar: bool) -> np.ndarray:
 
 def frame_of(parts: np.ndarray, shape: tuple[int, ...], dtype: np.dtype, planar: bool) -> np.ndarray:
     """Undo `parts_of`."""
-    if planar and 1 < len(parts) <= 8:  # NumPy transposes a few long rows slowly.
+    if planar and 1 < len(parts) <= MAX_STACKED_CHANNELS:
         parts = np.stack(list(parts), axis=1)
     elif planar:
         parts = np.ascontiguousarray(parts.T)
-    native = dtype if dtype.isnative else dtype.newbyteorder()
-    return parts.reshape(-1).view(native).reshape(shape).astype(dtype, copy=False)
+    return parts.reshape(-1).view(_native(dtype)).reshape(shape).astype(dtype, copy=False)
 
 
 def words_of(parts: np.ndarray) -> np.ndarray:
@@ -74,7 +92,8 @@ def words_of(parts: np.ndarray) -> np.ndarray:
 
 def natural_real(part: np.dtype) -> type:
     """The float type that holds every value of this type, or nearly."""
-    return np.float32 if part.itemsize <= (2 if part.kind in "iu" else 4) else np.float64
+    most_bytes = 2 if part.kind in "iu" else 4
+    return np.float32 if part.itemsize <= most_bytes else np.float64
 
 
 @dataclass(frozen=True)
@@ -98,14 +117,19 @@ class Domain:
 
     @cached_property
     def real(self) -> np.dtype:
+        """The type of an estimate."""
         if self.integer:
-            return np.dtype(np.float32 if self.peak <= 1 << 20 else np.float64)
+            return np.dtype(np.float32 if self.peak <= SAFE_FLOAT32_INTEGER else np.float64)
         return np.dtype(natural_real(self.part) if 1 / SAFE_FLOAT32 < self.peak < SAFE_FLOAT32 else np.float64)
 
     @cached_property
     def exponent(self) -> int:
         """Working values count in units of 2**exponent."""
-        return RESCALING_OCTAVES * ((self.peak > SAFE_FLOAT64) - (0 < self.peak < 1 / SAFE_FLOAT64))
+        if self.peak > SAFE_FLOAT64:
+            return RESCALING_OCTAVES
+        if 0 < self.peak < 1 / SAFE_FLOAT64:
+            return -RESCALING_OCTAVES
+        return 0
 
     @cached_property
     def from_low(self) -> bool:
@@ -117,7 +141,9 @@ class Domain:
         """In working units."""
         if self.from_low:
             span = int(self.high) - int(self.low)
-            return 0.0, float(span >> 11 << 11 if span >> 53 else span)
+            if span >= 2 * SAFE_INTEGER:
+                span = span >> WIDE_SPAN_CLEARED_BITS << WIDE_SPAN_CLEARED_BITS
+            return 0.0, float(span)
         return math.ldexp(float(self.low), -self.exponent), math.ldexp(float(self.high), -self.exponent)
 
     @property
@@ -129,8 +155,10 @@ class Domain:
         """The typical distance between values of the type, at these working magnitudes."""
         if self.integer:
             return np.ones_like(magnitudes)
-        bits, least_exponent = _BFLOAT16 if is_bfloat16(self.part) else _FLOATS[self.part.itemsize]
-        return np.maximum(0.75 * 2.0**-bits * magnitudes, math.ldexp(1, least_exponent - self.exponent))
+        n_bits, n_exponent_bits = float_fields(self.part)
+        least_exponent = 2 - (1 << (n_exponent_bits - 1)) - n_bits  # Of the least number above zero.
+        relative = 3 / 4 * 2.0**-n_bits  # Halfway between its values at the two ends of an octave.
+        return np.maximum(relative * magnitudes, math.ldexp(1, least_exponent - self.exponent))
 
     def to_working(self, parts: np.ndarray) -> np.ndarray:
         """May return `parts` itself."""

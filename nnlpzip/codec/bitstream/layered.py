@@ -2,18 +2,17 @@
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.layers.outline import Outline, describe_layers
+from nnlpzip.codec.bitstream.layers.outline import Outline
+from nnlpzip.codec.bitstream.layers.stack import decode_stack
+from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.special_cells import NestedDecoder
 from nnlpzip.codec.bitstream.wire import Reader
 
 
-def decode(reader: Reader, shape: tuple[int, ...], dtype: np.dtype, model: bytes | None) -> np.ndarray:
-    from nnlpzip.codec.bitstream.layers.stack import decode_stack
-    from nnlpzip.codec.encoder.samples import Restorer
-
-    outline, restorer = Outline.read(reader), Restorer.read(reader, shape, dtype)
+def decode(
+    reader: Reader, shape: tuple[int, ...], dtype: np.dtype, model: bytes | None, decode_nested: NestedDecoder
+) -> np.ndarray:
+    outline = Outline.read(reader)
+    restorer = Restorer.read(reader, shape, dtype, decode_nested)
     estimate = decode_stack(reader, outline, restorer.working_shape, restorer.domain, restorer.valid, model)
     return restorer.assemble(restorer.domain.to_parts(estimate))
-
-
-def describe(reader: Reader, shape: tuple[int, ...]) -> str:
-    return describe_layers(reader)

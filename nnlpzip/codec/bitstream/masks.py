@@ -1,4 +1,4 @@
-"""Codes which cells are special: by whole rows where they repeat, then by vectors, and last cell by cell."""
+"""Codes which cells are special: by whole rows where they repeat, then by runs, and last cell by cell."""
 
 import math
 
@@ -10,20 +10,24 @@ from nnlpzip.codec.bitstream.entropy.rans import ENCODING, Coder, code_bit
 from nnlpzip.kernels.jit import helper, inlined, kernel
 from nnlpzip.kernels.simd import LANES, count_true, load, load_up_to, splat, store_up_to
 
-SAME_ROW, UNIFORM = 2048, 2052  # Contexts. Those of single cells come first.
-MARGIN = 2  # Rows above, and cells to each side, that stand for "not special".
+MASK_RUN_CELLS = 32  # A mask's rows are cut into runs this long. A run must fit in one vector.
+MASK_SAME_ROW_CONTEXT = 2048  # The first of four. The contexts of single cells come before it.
+MASK_UNIFORM_CONTEXT = 2052  # The first of sixteen, for whether a run is all one value.
+MASK_MARGIN = 2  # How far a cell's context reaches, up and to each side. Cells outside the mask count as 0.
+MASK_SPARE_CELLS = 2 * LANES  # Speed only: room for whole vectors to be loaded at the end of the last row.
 
 
 def encode_mask(mask: np.ndarray) -> bytes:
     padded, cells = _padded(mask.shape)
     cells[:] = mask.reshape(cells.shape)
-    coder = rans.new_encoder(mask.size + 2 * len(cells) + mask.size // LANES)
+    coder = rans.new_encoder(mask.size + 2 * len(cells) + mask.size // MASK_RUN_CELLS)
     _code_mask(coder, padded, cells.shape[1], _plane_rows(mask.shape))
     return rans.finish(coder)
 
 
 def decode_mask(data: memoryview, shape: tuple[int, ...]) -> np.ndarray:
-    coder, (padded, cells) = rans.new_decoder(data), _padded(shape)
+    coder = rans.new_decoder(data)
+    padded, cells = _padded(shape)
     _code_mask(coder, padded, cells.shape[1], _plane_rows(shape))
     rans.check_end(coder)
     return cells.astype(bool).reshape(shape)
@@ -34,9 +38,12 @@ def _plane_rows(shape: tuple[int, ...]) -> int:
 
 
 def _padded(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    n_rows, width = math.prod(shape[:-1]), shape[-1]
-    padded = np.zeros((n_rows + MARGIN) * (width + 2 * MARGIN) + 2 * LANES, uint8)
-    return padded, padded[: -2 * LANES].reshape(n_rows + MARGIN, -1)[MARGIN:, MARGIN:-MARGIN]
+    """Flat zeros with the margins, and a (row, cell) view of the mask within them."""
+    n_rows = math.prod(shape[:-1]) + MASK_MARGIN
+    pitch = shape[-1] + 2 * MASK_MARGIN
+    padded = np.zeros(n_rows * pitch + MASK_SPARE_CELLS, uint8)
+    rows = padded[:-MASK_SPARE_CELLS].reshape(n_rows, pitch)
+    return padded, rows[MASK_MARGIN:, MASK_MARGIN:-MASK_MARGIN]
 
 
 @inlined
@@ -66,20 +73,27 @@ def _code_cells(coder: Coder, cells: np.ndarray, start: int, count: int, pitch: 
 
 @kernel
 def _code_mask(coder: Coder, cells: np.ndarray, width: int, plane_rows: int) -> None:
-    pitch, same, uniform = width + 2 * MARGIN, 0, 1
-    for row in range((cells.size - 2 * LANES) // pitch - MARGIN):
-        start, behind = (row + MARGIN) * pitch + MARGIN, plane_rows * pitch * (row >= plane_rows)
-        model, n_changed = start - (behind or pitch), 0
-        for x in range(0, width * coder.state[ENCODING], LANES):
-            n_changed += count_true(load_up_to(cells, start + x, width - x) != load_up_to(cells, model + x, width - x))
-        same = code_bit(coder, SAME_ROW + 2 * (behind > 0) + same, int64(n_changed == 0))
-        for at in range(start, start + width, LANES):
-            count, left = min(start + width - at, LANES), int64(cells[at - 1])
+    pitch = width + 2 * MASK_MARGIN
+    same = 0
+    uniform = 1
+    for row in range((cells.size - MASK_SPARE_CELLS) // pitch - MASK_MARGIN):
+        start = (row + MASK_MARGIN) * pitch + MASK_MARGIN
+        behind = plane_rows * pitch if row >= plane_rows else 0  # How far back the plane before lies.
+        pattern = start - (behind or pitch)  # The row that this one may repeat.
+        n_changed = 0
+        for x in range(0, width * coder.state[ENCODING], LANES):  # A decoder has nothing to compare yet.
+            own = load_up_to(cells, start + x, width - x)
+            n_changed += count_true(own != load_up_to(cells, pattern + x, width - x))
+        same = code_bit(coder, MASK_SAME_ROW_CONTEXT + 2 * (behind > 0) + same, int64(n_changed == 0))
+        for at in range(start, start + width, MASK_RUN_CELLS):
+            count = min(start + width - at, MASK_RUN_CELLS)
             if same:
-                store_up_to(cells, at, load(cells, at - start + model), count)
+                store_up_to(cells, at, load(cells, at - start + pattern), count)
                 continue
-            above, back = _all_are(cells, at - pitch, count, left), _all_are(cells, at - start + model, count, left)
-            context = UNIFORM + 8 * left + 4 * above + 2 * back + uniform
+            left = int64(cells[at - 1])
+            above = _all_are(cells, at - pitch, count, left)
+            back = _all_are(cells, at - start + pattern, count, left)
+            context = MASK_UNIFORM_CONTEXT + 8 * left + 4 * above + 2 * back + uniform
             uniform = code_bit(coder, context, int64(_all_are(cells, at, count, left)))
             if uniform:
                 store_up_to(cells, at, splat(left, uint8), count)

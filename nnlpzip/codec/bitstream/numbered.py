@@ -1,18 +1,61 @@
 """The exact codec's payload: special cells, a numbering of the other values, and a stack that codes the numbers."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from nnlpzip.codec.bitstream.layers.outline import describe_layers
-from nnlpzip.codec.bitstream.wire import Reader
+from nnlpzip.codec.bitstream.codecs import NumberingKind
+from nnlpzip.codec.bitstream.domain import Domain
+from nnlpzip.codec.bitstream.layers.outline import Outline
+from nnlpzip.codec.bitstream.layers.stack import decode_stack
+from nnlpzip.codec.bitstream.numberings.base import Numbering
+from nnlpzip.codec.bitstream.numberings.fixed import FixedLattice, ZerolessLattice
+from nnlpzip.codec.bitstream.numberings.floats import SplitFloats
+from nnlpzip.codec.bitstream.numberings.lattices import Lattices
+from nnlpzip.codec.bitstream.numberings.multiples import Multiples
+from nnlpzip.codec.bitstream.numberings.ranks import Ranks
+from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.special_cells import NestedDecoder
+from nnlpzip.codec.bitstream.wire import Reader, Writer
 
-NUMBERINGS = ("integers", "fixed lattice", "split floats", "fitted lattice", "ranks", "zeroless lattice")
+MAX_NUMBERS_MIDDLE = 1 << 61  # With the reach added, a number still fits an int64.
+MAX_NUMBERS_REACH = 1 << 51  # A float64 estimate holds every number within it.
+
+_CLASSES: tuple[type[Numbering], ...] = (Multiples, FixedLattice, SplitFloats, Lattices, Ranks, ZerolessLattice)
+_CLASS_OF_KIND = {numbering.kind: numbering for numbering in _CLASSES}
 
 
-def decode(reader: Reader, shape: tuple[int, ...], dtype: np.dtype, model: bytes | None) -> np.ndarray:
-    from nnlpzip.codec.bitstream.numberings.kinds import decode_numbered
+class NumberRange(NamedTuple):
+    """The numbers lie within `reach` of `middle`. The stack codes them less `middle`."""
 
-    return decode_numbered(reader, shape, dtype, model)
+    middle: int
+    reach: int
+
+    @property
+    def domain(self) -> Domain:
+        integer = np.int32 if self.reach < 1 << 31 else np.int64
+        return Domain(integer(-self.reach), integer(self.reach))
+
+    def write(self, writer: Writer) -> None:
+        writer.signed(self.middle)
+        writer.varint(self.reach)
+
+    @classmethod
+    def read(cls, reader: Reader) -> "NumberRange":
+        middle = reader.signed(MAX_NUMBERS_MIDDLE)
+        reach = reader.varint(MAX_NUMBERS_REACH)
+        return cls(middle, reach)
 
 
-def describe(reader: Reader, shape: tuple[int, ...]) -> str:
-    return f"{NUMBERINGS[reader.varint(len(NUMBERINGS) - 1)]}: {describe_layers(reader)}"
+def decode(
+    reader: Reader, shape: tuple[int, ...], dtype: np.dtype, model: bytes | None, decode_nested: NestedDecoder
+) -> np.ndarray:
+    kind = NumberingKind.read(reader)
+    outline = Outline.read(reader)
+    restorer = Restorer.read(reader, shape, dtype, decode_nested)
+    numbering = _CLASS_OF_KIND[kind].read(reader, restorer)
+    number_range = NumberRange.read(reader)
+    domain = number_range.domain
+    estimate = decode_stack(reader, outline, restorer.working_shape, domain, restorer.valid, model)
+    numbers = np.add(domain.to_parts(estimate), number_range.middle, dtype=np.int64)
+    return restorer.assemble(numbering.parts(numbers, restorer))

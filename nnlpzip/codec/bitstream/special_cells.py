@@ -1,15 +1,20 @@
-"""The special cells of a frame on the wire: their mask, and their values as a frame of their own."""
+"""The special cells of a frame on the wire: their mask, and their values as a nested payload.
 
-import functools
-from dataclasses import dataclass
+A nested payload may have special cells of its own, so the function that codes it is handed in.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import final
 
 import numpy as np
 
 from nnlpzip.codec.bitstream.masks import decode_mask, encode_mask
-from nnlpzip.codec.bitstream.payload import decode_nested
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
+
+NestedEncoder = Callable[[np.ndarray], bytes]
+NestedDecoder = Callable[[memoryview, tuple[int, ...], np.dtype, int], np.ndarray]  # Payload, shape, type, depth.
 
 
 @final
@@ -17,20 +22,23 @@ from nnlpzip.errors import CorruptError
 class SpecialCells:
     mask: np.ndarray
     values: np.ndarray
-    nested: bool = False  # These are the special cells among special cells, so their values are only stored.
+    _written: Writer = field(default_factory=Writer, init=False, repr=False)
 
-    @functools.cached_property
-    def packed(self) -> bytes:
-        from nnlpzip.codec.encoder.default import encode_exactly
-
-        writer = Writer()
-        writer.sized(encode_mask(self.mask))
-        writer.sized(encode_exactly(self.values, only_stored=self.nested))
-        return bytes(writer)
+    def write(self, writer: Writer, encode_nested: NestedEncoder) -> None:
+        """They are coded only once, however many payloads are tried for their frame."""
+        if not self._written:
+            payload = encode_nested(self.values)
+            self._written.sized(encode_mask(self.mask))
+            self._written.sized(payload)
+        writer.extend(self._written)
 
     @classmethod
-    def read(cls, reader: Reader, shape: tuple[int, ...], dtype: np.dtype) -> "SpecialCells":
-        mask, payload = decode_mask(reader.sized(), shape), reader.sized()
-        if not (count := int(np.count_nonzero(mask))):
+    def read(
+        cls, reader: Reader, shape: tuple[int, ...], dtype: np.dtype, decode_nested: NestedDecoder
+    ) -> "SpecialCells":
+        mask = decode_mask(reader.sized(), shape)
+        payload = reader.sized()
+        count = int(np.count_nonzero(mask))
+        if not count:
             raise CorruptError("a frame's mask is empty")
         return cls(mask, decode_nested(payload, (count,), dtype, reader.depth + 1))

@@ -4,7 +4,7 @@ import struct
 
 from nnlpzip.errors import CorruptError
 
-MAX_VARINT_BYTES = 10
+MAX_VARINT_BYTES = 10  # Enough for 64 bits.
 
 
 def varint_bytes(value: int) -> int:
@@ -36,7 +36,7 @@ class Reader:
 
     def __init__(self, data: bytes | bytearray | memoryview, depth: int = 0) -> None:
         self._data = memoryview(data)
-        self.depth = depth  # How many frames hold this one.
+        self.depth = depth  # How many payloads hold this one.
         self.position = 0
 
     @property

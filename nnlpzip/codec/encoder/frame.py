@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits, Kind
+from nnlpzip.errors import ArgumentError
 from nnlpzip.settings import Settings
+
+
+class OverBudget(ArgumentError):
+    """A frame does not fit in its `budget_bytes`. It may fit in more."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +30,12 @@ class Moments:
         return max(self.high, -self.low, 0.0)
 
     def __add__(self, other: "Moments") -> "Moments":
+        """`statistics.merged` is this for arrays. The two round differently, and steps are derived from both."""
         if not self.count or not other.count:
             return self if self.count else other
         count = self.count + other.count
-        mine, theirs = self.count / count, other.count / count
+        mine = self.count / count
+        theirs = other.count / count
         between = (self.mean / 2 - other.mean / 2) * (2 * math.sqrt(mine * theirs))  # Halved, so as not to overflow.
         deviation = math.hypot(self.deviation * math.sqrt(mine), other.deviation * math.sqrt(theirs), between)
         mean = self.mean * mine + other.mean * theirs
@@ -51,8 +58,10 @@ class Quality:
 
     @property
     def snr_db(self) -> float:
-        if not self.rmse or not self.signal.deviation:
-            return -math.inf if self.rmse else math.inf
+        if not self.rmse:
+            return math.inf
+        if not self.signal.deviation:
+            return -math.inf
         return 20 * (math.log10(self.signal.deviation) - math.log10(self.rmse))
 
 
@@ -76,14 +85,18 @@ class Frame:
     start: int = 0  # The index of its first row in the array, which aligns the stretches of a stream.
     findings: Findings | None = None  # None if this frame is all there is.
     budget_bytes: int | None = None  # For `bits`: the most that the payload may take.
-    nested: bool = False  # It goes inside another frame.
+    nested: bool = False  # Its payload goes inside another.
 
     @property
     def must_be_exact(self) -> bool:
         """With no target named, integers that are not audio may be labels or counts."""
-        target, kind = self.settings.target, self.values.dtype.kind
+        target = self.settings.target
+        kind = self.values.dtype.kind
         unnamed_integers = kind in "iu" and not target.named and not self.traits.pcm
         return target.metric == "lossless" or self.traits.exact or kind == "b" or unnamed_integers
+
+    def fits(self, payload: bytes) -> bool:
+        return self.budget_bytes is None or len(payload) <= self.budget_bytes
 
 
 @dataclass(frozen=True)

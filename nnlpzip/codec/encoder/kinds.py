@@ -1,15 +1,74 @@
 """Tells streams, grids and matrices apart by their shape and by how alike their neighbours are."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from nnlpzip.arrays import Kind
 from nnlpzip.codec.bitstream.domain import is_numeric
 
-FEW_CHANNELS, MANY_CHANNELS = 16, 64
-WINDOW, N_LINES = 192, 24
-ALIKE, VERY_ALIKE = 0.75, 0.15  # The odds that a cell is closer in value to a distant cell than to its neighbour.
+FEW_CHANNELS = 16  # So few are taken for channels, however alike they are.
+MANY_CHANNELS = 64  # More are taken for channels only if they are long and smooth.
+LONG_ASPECT = 8  # An array is long if it has this many rows for each column.
+CHANNELS_FIRST_ASPECT = 64  # A few rows may be channels if each is this many times longer than their count.
+STEREO_CHANNELS = 2
+MIN_TABLE_COLUMNS = 4
+MAX_TABLE_ROWS = 1 << 15  # More rows of noise are a recording.
+TABLE_SCALE_RATIO = 100  # The rows of a narrow table differ in scale by this much.
+MAX_FIELD_SCALE_RATIO = 1000  # Columns that differ by more are not one field.
+
+N_LINES = 24  # Smoothness is measured on this many rows, and as many columns.
+LINE_CELLS = 192
+DISTANT_LAG = 37  # A prime, so that it seldom meets a period.
+# The odds that a cell is closer in value to a distant cell than to its neighbour.
+ALIKE_ODDS = 0.75
+VERY_ALIKE_ODDS = 0.15
+
+
+@dataclass(frozen=True)
+class TwoAxes:
+    """What is known of an array of two axes."""
+
+    length: float  # Infinite while rows are still coming.
+    width: int
+    rows: np.ndarray  # The middle of a few of them.
+    columns: np.ndarray  # Likewise, transposed.
+
+    @property
+    def is_smooth_down(self) -> bool:
+        return _is_smooth(self.columns, ALIKE_ODDS)
+
+    @property
+    def is_smooth_across(self) -> bool:
+        """The neighbouring channels of a long recording are often alike too, but less so than a field's cells."""
+        return _is_smooth(self.rows, VERY_ALIKE_ODDS if _is_long(self.length, self.width) else ALIKE_ODDS)
+
+    @property
+    def is_narrow_table(self) -> bool:
+        """Unrelated rows of very different scales, once each column's own scale is divided out."""
+        if self.width < MIN_TABLE_COLUMNS or self.length > MAX_TABLE_ROWS or self.is_smooth_down:
+            return False
+        return _scales_differ(self.rows / np.median(np.abs(self.rows), 0), TABLE_SCALE_RATIO)
+
+    @property
+    def has_channels_first(self) -> bool:
+        """(channel, time), which is coded as a grid."""
+        if self.length > FEW_CHANNELS or self.width < CHANNELS_FIRST_ASPECT * self.length:
+            return False
+        return self.length <= STEREO_CHANNELS or self.is_smooth_across
+
+    def kind(self) -> Kind:
+        if self.width <= FEW_CHANNELS and self.length >= self.width:
+            return Kind.MATRIX if self.is_narrow_table else Kind.STREAM
+        if self.has_channels_first:
+            return Kind.GRID
+        if not self.is_smooth_down:
+            is_noisy_recording = self.width <= MANY_CHANNELS and self.length > MAX_TABLE_ROWS
+            return Kind.STREAM if is_noisy_recording else Kind.MATRIX
+        if self.is_smooth_across and not _scales_differ(self.columns, MAX_FIELD_SCALE_RATIO):
+            return Kind.GRID
+        return Kind.STREAM if _is_long(self.length, self.width) else Kind.MATRIX
 
 
 def classify(shape: tuple[int | None, ...], sample: np.ndarray, find_matrices: bool = True) -> Kind:
@@ -17,53 +76,42 @@ def classify(shape: tuple[int | None, ...], sample: np.ndarray, find_matrices: b
 
     Only `snr` treats a matrix unlike a grid, so other targets need not wait to `find_matrices`.
     """
-    length, width = (shape[0] or math.inf) if shape else 1, math.prod(size or 1 for size in shape[1:])
+    width = math.prod(size or 1 for size in shape[1:])
     if width == 1:
         return Kind.STREAM
     if len(shape) > 2 or not is_numeric(sample.dtype) or not sample.size:
         return Kind.GRID
-    if not find_matrices and width > MANY_CHANNELS and length < 8 * width:
+    length = shape[0] or math.inf
+    if not find_matrices and width > MANY_CHANNELS and not _is_long(length, width):
         return Kind.GRID
     with np.errstate(all="ignore"):
-        rows, columns = _lines(sample), _lines(sample.T)
-        # The neighbouring channels of a long recording are often alike too, but less so than a field's cells.
-        smooth_down, smooth_across = (
-            _is_smooth(columns, ALIKE),
-            _is_smooth(rows, VERY_ALIKE if length >= 8 * width else ALIKE),
-        )
-        if width <= FEW_CHANNELS and length >= width:
-            is_table = (
-                width >= 4
-                and not smooth_down
-                and length <= 1 << 15
-                and _scales_differ(rows / np.median(np.abs(rows), 0), 100)
-            )
-            return Kind.MATRIX if is_table else Kind.STREAM
-        if length <= FEW_CHANNELS and width >= 64 * length and (smooth_across or length <= 2):  # (channel, time)
-            return Kind.GRID
-        if smooth_down and smooth_across and not _scales_differ(columns, 1000):
-            return Kind.GRID
-    if length >= 8 * width if smooth_down else width <= MANY_CHANNELS and length > 1 << 15:
-        return Kind.STREAM
-    return Kind.MATRIX
+        return TwoAxes(length, width, _lines(sample), _lines(sample.T)).kind()
+
+
+def _is_long(length: float, width: int) -> bool:
+    return length >= LONG_ASPECT * width
 
 
 def _lines(sample: np.ndarray) -> np.ndarray:
     """The middle of a few rows."""
-    start = max(sample.shape[1] - WINDOW, 0) // 2
-    lines = sample[:: -(-len(sample) // N_LINES), start : start + WINDOW]
-    return (lines.real if lines.dtype.kind == "c" else lines).astype(np.float64, order="C")
+    stride = -(-len(sample) // N_LINES)
+    start = max(sample.shape[1] - LINE_CELLS, 0) // 2
+    lines = sample[::stride, start : start + LINE_CELLS]
+    if lines.dtype.kind == "c":
+        lines = lines.real
+    return lines.astype(np.float64, order="C")
 
 
 def _is_smooth(lines: np.ndarray, odds: float) -> bool:
     """Counts which of two differences is smaller, so that neither scales nor stray values matter."""
-    lag = min(lines.shape[1] // 2, 37)
+    lag = min(lines.shape[1] // 2, DISTANT_LAG)
     if lag < 2:
         return False
-    near, far = np.abs(lines[:, 1 : 1 - lag] - lines[:, :-lag]), np.abs(lines[:, lag:] - lines[:, :-lag])
+    near = np.abs(lines[:, 1 : 1 - lag] - lines[:, :-lag])
+    far = np.abs(lines[:, lag:] - lines[:, :-lag])
     return bool(np.count_nonzero(near > far) < odds * np.count_nonzero(near < far))
 
 
-def _scales_differ(lines: np.ndarray, factor: float) -> bool:
+def _scales_differ(lines: np.ndarray, ratio: float) -> bool:
     spans = [span for span in (lines.max(1) - lines.min(1)).tolist() if span > 0]
-    return bool(spans) and max(spans) > factor * min(spans)
+    return bool(spans) and max(spans) > ratio * min(spans)

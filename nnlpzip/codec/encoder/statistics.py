@@ -24,6 +24,11 @@ from nnlpzip.kernels.simd import (
     where,
 )
 
+# The squares of a run's spread stay within float64's range if it lies between these. Otherwise it is rescaled.
+LEAST_SAFE_SPREAD = 1e-100
+MOST_SAFE_SPREAD = 1e100
+RESCALING = 2.0**600
+
 
 class Summary(NamedTuple):
     """One item for each run."""
@@ -39,15 +44,18 @@ class Summary(NamedTuple):
         return np.hypot(self.means, self.deviations)
 
 
+N_SUMMARY_FIELDS = len(Summary._fields)
+
+
 def summarise(values: np.ndarray, edges: np.ndarray) -> Summary:
     """Run i is the flat cells from `edges[i]` up to `edges[i + 1]`."""
-    results = np.empty((5, edges.size - 1))
+    results = np.empty((N_SUMMARY_FIELDS, edges.size - 1))
     _summarise(values.reshape(-1), edges, results)
     return Summary(*results)
 
 
 def merged(first: Summary, second: Summary) -> Summary:
-    """Of each run of the first together with the same run of the second."""
+    """Of each run of the first together with the same run of the second. See also `Moments.__add__`."""
     counts = first.counts + second.counts
     mine = first.counts / np.maximum(counts, 1)
     theirs = second.counts / np.maximum(counts, 1)
@@ -65,7 +73,7 @@ def even_edges(size: int, n_runs: int) -> np.ndarray:
 
 
 def moments_of(values: np.ndarray) -> Moments:
-    results = np.empty((5, 1))
+    results = np.empty((N_SUMMARY_FIELDS, 1))
     _summarise(values.reshape(-1), np.array([0, values.size]), results)
     count, *rest = results[:, 0].tolist()
     return Moments(int(count), *rest)
@@ -83,7 +91,8 @@ def _sums(
     values: np.ndarray, start: int, end: int, floor: float, ceiling: float, scale: float, careful: bool
 ) -> tuple[float, ...]:
     """From the first cell, so that an offset cancels no digits. Unless `careful`, bounds and scale are ignored."""
-    first, count = values[start], 0 if careful else end - start
+    first = values[start]
+    count = 0 if careful else end - start
     sums = squares = splat(0, float64)
     lows = highs = splat(first, values.dtype)
     for at in range(start, end, LANES):
@@ -91,13 +100,17 @@ def _sums(
         shifted = convert(cells, float64)
         if careful:
             inside = (shifted > floor) & (shifted < ceiling) & (load(LANE_NUMBERS, 0) < end - at)
-            cells, count = where(inside, cells, first), count + count_true(inside)
+            cells = where(inside, cells, first)
+            count += count_true(inside)
             shifted = where(inside, shifted * scale - first * scale, 0)
         else:
             shifted -= first
-        sums, squares = sums + shifted, squares + shifted * shifted
-        lows, highs = minimum(cells, lows), maximum(cells, highs)
-    return float64(count), total(sums), total(squares), -float64(largest(0 - lows)) + 0.0, float64(largest(highs))
+        sums = sums + shifted
+        squares = squares + shifted * shifted
+        lows = minimum(cells, lows)
+        highs = maximum(cells, highs)
+    low = -float64(largest(0 - lows)) + 0.0  # Adding zero turns -0 into 0.
+    return float64(count), total(sums), total(squares), low, float64(largest(highs))
 
 
 @helper
@@ -108,27 +121,32 @@ def moments_within(values: np.ndarray, start: int, end: int, floor: float, ceili
         start += 1
     if start == end:
         return 0.0, 0.0, 0.0, math.inf, -math.inf
-    count, summed, squares, low, high, scale = 0.0, math.nan, 0.0, 0.0, 0.0, 1.0
+    count = squares = low = high = 0.0
+    summed = math.nan  # Not finite until a pass has succeeded.
+    scale = 1.0
     if start == given and floor == -math.inf and ceiling == math.inf:  # Most runs hold no cell to leave out.
         count, summed, squares, low, high = _sums(values, start, end, floor, ceiling, scale, False)
-    for attempt in range(2):
-        if attempt and low < high and not 1e-100 < high - low < 1e100:
-            scale = 2.0**600 if high - low < 1 else 2.0**-600  # Squares would leave float64's range.
+    for attempt in range(2):  # A loop, so that the careful pass is inlined only once.
+        if attempt and low < high and not LEAST_SAFE_SPREAD < high - low < MOST_SAFE_SPREAD:
+            scale = RESCALING if high - low < 1 else 1 / RESCALING
         if scale != 1 or not abs(summed) < math.inf:
             count, summed, squares, low, high = _sums(values, start, end, floor, ceiling, scale, True)
-    mean = summed / count
-    deviation = math.sqrt(max(squares / count - mean * mean, 0.0)) / scale
-    return count, (mean + values[start] * scale) / scale if low < high else low, deviation, low, high
+    shifted_mean = summed / count
+    deviation = math.sqrt(max(squares / count - shifted_mean * shifted_mean, 0.0)) / scale
+    mean = (shifted_mean + values[start] * scale) / scale if low < high else low
+    return count, mean, deviation, low, high
 
 
 @helper
 def range_within(values: np.ndarray, start: int, end: int, floor: float, ceiling: float) -> tuple[float, float]:
     """The last two of `moments_within`, for bounds that the type holds."""
-    lows, highs = splat(math.inf, values.dtype), splat(-math.inf, values.dtype)
+    lows = splat(math.inf, values.dtype)
+    highs = splat(-math.inf, values.dtype)
     for at in range(start, end, LANES):
         cells = _cells(values, at, end, math.nan)
         inside = (cells > floor) & (cells < ceiling)
-        lows, highs = where(inside, minimum(cells, lows), lows), where(inside, maximum(cells, highs), highs)
+        lows = where(inside, minimum(cells, lows), lows)
+        highs = where(inside, maximum(cells, highs), highs)
     return -float64(largest(0 - lows)), float64(largest(highs))
 
 

@@ -19,7 +19,10 @@ CODE_BITS = 4  # Bottleneck values keep this many bits after the point.
 ACTIVATION_BITS = 24
 MAX_EXPONENT = 64
 MAX_COLUMN_EXPONENT = 1100
-MAX_OFFSET = 1 << 52
+OFFSET_BITS = 52
+MAX_OFFSET = 1 << OFFSET_BITS
+GAIN_EXTRA_BITS = 2  # Beyond those of a weight.
+MAX_GAIN = MAX_WEIGHT << GAIN_EXTRA_BITS
 TABLE_REACH = 8
 TABLE_STEPS = 64  # Per unit. Interpolation is then within 3e-5 of tanh.
 LARGEST = np.finfo(np.float64).max
@@ -78,8 +81,9 @@ class DecoderHalf:
         cls, layers: Sequence[tuple[np.ndarray, np.ndarray]], offsets: np.ndarray, gains: np.ndarray, n_bits: int
     ) -> "DecoderHalf":
         """Round a trained network to weights of `n_bits` and a sign."""
-        exponents = np.maximum(np.frexp(gains)[1] - n_bits - 2, np.frexp(offsets)[1] - 52)
-        exponents = np.where(gains == 0, np.frexp(offsets)[1] - 52, exponents).clip(-MAX_COLUMN_EXPONENT)
+        least_exponents = np.frexp(offsets)[1] - OFFSET_BITS
+        exponents = np.maximum(np.frexp(gains)[1] - n_bits - GAIN_EXTRA_BITS, least_exponents)
+        exponents = np.where(gains == 0, least_exponents, exponents).clip(-MAX_COLUMN_EXPONENT)
         rounded = tuple((Scaled.nearest(weights, n_bits), Scaled.nearest(bias, n_bits)) for weights, bias in layers)
         return cls(rounded, exponents, np.rint(np.ldexp(offsets, -exponents)), np.rint(np.ldexp(gains, -exponents)))
 
@@ -89,10 +93,12 @@ class DecoderHalf:
         n_rows = max(16, (1 << 15) // len(self.gains))  # Keeps the temporaries in the cache.
         for start in range(0, len(codes), n_rows):
             values = np.rint(np.ldexp(codes[start : start + n_rows].astype(np.float64), CODE_BITS))
-            values, n_bits = values.clip(-MAX_INPUT, MAX_INPUT), CODE_BITS
+            values = values.clip(-MAX_INPUT, MAX_INPUT)
+            n_bits = CODE_BITS
             for weights, bias in self.layers:
                 sums = (values @ weights.numbers) * math.ldexp(1, weights.exponent - n_bits)
-                values, n_bits = sigmoid(sums + np.ldexp(bias.numbers, bias.exponent)), ACTIVATION_BITS
+                values = sigmoid(sums + np.ldexp(bias.numbers, bias.exponent))
+                n_bits = ACTIVATION_BITS
             rows[start : start + n_rows] = self.offsets + self.gains * values * math.ldexp(1, -ACTIVATION_BITS)
         with np.errstate(over="ignore"):
             return np.ldexp(rows, self.exponents, out=rows).clip(-LARGEST, LARGEST, out=rows)
@@ -109,7 +115,7 @@ class DecoderHalf:
         layers = tuple((Scaled.read(reader, pair), Scaled.read(reader, pair[1:])) for pair in itertools.pairwise(sizes))
         exponents = _read_numbers(reader, sizes[-1], MAX_COLUMN_EXPONENT).astype(np.int32)
         offsets = _read_numbers(reader, sizes[-1], MAX_OFFSET)
-        return cls(layers, exponents, offsets, _read_numbers(reader, sizes[-1], 4 * MAX_WEIGHT))
+        return cls(layers, exponents, offsets, _read_numbers(reader, sizes[-1], MAX_GAIN))
 
 
 def _write_numbers(writer: Writer, numbers: np.ndarray) -> None:

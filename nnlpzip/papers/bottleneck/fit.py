@@ -25,6 +25,14 @@ BAD_START_EXCESS = 0.03  # The share of the variance by which a start may trail 
 MAX_REFINED_NECK = 16  # Refining a row costs the square of the neck.
 POLISH_ROWS = 1 << 11
 MAX_POLISH_VALUES = 1 << 20
+NEGLIGIBLE_LOSS = 1e-9  # Keeps the logarithm of a perfect fit finite.
+FIRST_GAIN = 0.6  # Of a column's range. Over a half, so that the sigmoid reaches both ends without saturating.
+
+# Of the Gauss-Newton steps that refine a row's bottleneck values.
+FIRST_DAMPING = 1e-3
+DAMPING_FALL = 4  # After a step that helped.
+DAMPING_RISE = 30  # After one that did not.
+LEAST_CURVATURE = 1e-6  # Keeps a saturated row solvable.
 
 Layers = list[tuple[Tensor, Tensor]]
 
@@ -53,12 +61,18 @@ class Autoencoder:
         random = torch.Generator().manual_seed(seed)
         layers = [_new_layer(n_in, n_out, random, rows.device) for n_in, n_out in itertools.pairwise(sizes)]
         neck = sizes.index(min(sizes))
-        self.encoder, self.decoder = layers[:neck], layers[neck:]
+        self.encoder = layers[:neck]
+        self.decoder = layers[neck:]
         low, high = rows.min(0).values, rows.max(0).values
-        self.offsets, self.gains = (high + low) / 2, (high - low) * 0.6
+        self.offsets = (high + low) / 2
+        self.gains = (high - low) * FIRST_GAIN
         self.weights = weights  # Of each column's error.
-        self.loss, self.n_epochs, self.n_halvings = math.inf, 0, 0
-        self._rows, self._random, self._n_stalled = rows, random, 0
+        self.loss = math.inf
+        self.n_epochs = 0
+        self.n_halvings = 0
+        self._rows = rows
+        self._random = random
+        self._n_stalled = 0
         by_rate = defaultdict(list, {LEARNING_RATE: [self.offsets.requires_grad_(), self.gains.requires_grad_()]})
         for layer in layers:
             by_rate[LEARNING_RATE * min(1, NARROW / len(layer[0]))] += [part.requires_grad_() for part in layer]
@@ -78,8 +92,10 @@ class Autoencoder:
             if self._n_stalled == PATIENCE:
                 for group in self._optimizer.param_groups:
                     group["lr"] /= 2
-                self.n_halvings, self._n_stalled = self.n_halvings + 1, 0
-            self.loss, self.n_epochs = min(loss, self.loss), self.n_epochs + 1
+                self.n_halvings += 1
+                self._n_stalled = 0
+            self.loss = min(loss, self.loss)
+            self.n_epochs += 1
 
     def _epoch(self) -> float:
         n_rows = min(BATCH_ROWS, MAX_BATCH_VALUES // len(self.gains))
@@ -95,7 +111,8 @@ class Autoencoder:
 
     def jacobians(self, codes: Tensor) -> Tensor:
         """(n_rows, neck, n_columns): how each weighted error moves with each bottleneck value."""
-        values, slopes = codes, torch.eye(codes.shape[1], device=codes.device)
+        values = codes
+        slopes = torch.eye(codes.shape[1], device=codes.device)
         for weights, bias in self.decoder:
             values = torch.addmm(bias, values, weights).tanh()
             slopes = (slopes @ weights) * (1 - values.square())[:, None]
@@ -107,17 +124,19 @@ class Autoencoder:
         codes = _run(self.encoder, rows)
         if codes.shape[1] > MAX_REFINED_NECK:
             return codes
-        errors, damping = self.errors(codes, rows), torch.full((len(rows), 1), 1e-3, device=rows.device)
+        errors = self.errors(codes, rows)
+        damping = torch.full((len(rows), 1), FIRST_DAMPING, device=rows.device)
         for _ in range(n_steps):
             slopes = self.jacobians(codes)
             curvature = slopes @ slopes.mT
             diagonal = curvature.diagonal(dim1=1, dim2=2)
-            diagonal += damping * diagonal.mean(1, keepdim=True) + 1e-6
+            diagonal += damping * diagonal.mean(1, keepdim=True) + LEAST_CURVATURE
             tried = codes - torch.linalg.solve_ex(curvature, slopes @ errors[:, :, None])[0][:, :, 0]
             tried_errors = self.errors(tried, rows)
             better = (tried_errors.square().sum(1) < errors.square().sum(1))[:, None]
-            codes, errors = torch.where(better, tried, codes), torch.where(better, tried_errors, errors)
-            damping = torch.where(better, damping / 4, damping * 30)
+            codes = torch.where(better, tried, codes)
+            errors = torch.where(better, tried_errors, errors)
+            damping = torch.where(better, damping / DAMPING_FALL, damping * DAMPING_RISE)
         return codes
 
     def polish(self, n_steps: int) -> None:
@@ -139,7 +158,7 @@ class Autoencoder:
 
         def evaluate() -> Tensor:
             optimizer.zero_grad()
-            loss = (self.errors(start + reach * moves, rows).square().mean() + 1e-9).log()
+            loss = (self.errors(start + reach * moves, rows).square().mean() + NEGLIGIBLE_LOSS).log()
             loss.backward()
             return loss
 
@@ -187,7 +206,8 @@ def fit_rows(rows: np.ndarray, sizes: Sequence[int], n_epochs: int, relative: bo
         loss = sum(float(network.errors(*pair).square().sum()) for pair in zip(codes, parts, strict=True)) / rows.size
         layers, even_codes = _even_out(network, torch.cat(codes))
     with np.errstate(over="ignore"):
-        offsets, gains = means + deviations * _array(network.offsets), deviations * _array(network.gains)
+        offsets = means + deviations * _array(network.offsets)
+        gains = deviations * _array(network.gains)
     return Fit(layers, np.nan_to_num(offsets), np.nan_to_num(gains), even_codes, loss, network.n_epochs, n_starts)
 
 

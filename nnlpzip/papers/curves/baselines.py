@@ -15,7 +15,7 @@ import numpy as np
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.papers.ldpc.belief import propagate
 from nnlpzip.papers.ldpc.lifting import regenerate
-from nnlpzip.papers.ldpc.model import MAX_DEPTH, Level, shipped_model
+from nnlpzip.papers.ldpc.model import MAX_DEPTH, LdpcLevel, shipped_model
 from nnlpzip.papers.ldpc.payload import RATE_SLACK, pack_bits, unpack_bits
 
 PILOT_SAMPLES = 1 << 13
@@ -25,7 +25,7 @@ CONFIDENCES = (0.5, 1.0, 2.0, 3.0)  # Half the log-odds of a bit, for a sample t
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlaneTuning:
     rates: tuple[Fraction, ...]  # Of each plane, from the lowest.
     reach: float
     confidence: float
@@ -48,27 +48,28 @@ class Multilevel:
         samples = values.ravel().astype(np.float64)
         pilot = samples[:PILOT_SAMPLES]
 
-        def pilot_error(plan: Plan) -> float:
-            return float(np.mean((self.decode(self.encode(pilot, plan)) - pilot) ** 2))
+        def pilot_error(tuning: PlaneTuning) -> float:
+            return float(np.mean((self.decode(self.encode(pilot, tuning)) - pilot) ** 2))
 
-        file = self.encode(samples, min(self._plans(rate), key=pilot_error))
+        file = self.encode(samples, min(self._tunings(rate), key=pilot_error))
         return file, self.decode(file).reshape(values.shape)
 
-    def encode(self, samples: np.ndarray, plan: Plan) -> bytes:
-        levels = [self._levels[rate] for rate in plan.rates]
+    def encode(self, samples: np.ndarray, tuning: PlaneTuning) -> bytes:
+        levels = [self._levels[rate] for rate in tuning.rates]
         n_points = 1 << len(levels)
-        places = (samples - samples.mean()) / samples.std() * n_points / (2 * plan.reach) + (n_points - 1) / 2
+        places = (samples - samples.mean()) / samples.std() * n_points / (2 * tuning.reach) + (n_points - 1) / 2
         rounded = np.rint(places).clip(0, n_points - 1).astype(np.int64)
-        labels, planes = np.zeros(len(samples), np.int64), []
+        labels = np.zeros(len(samples), np.int64)
+        planes = []
         for depth, level in enumerate(levels):
             evidence = _leanings(places, labels, depth, n_points) if self.soft else 2 * (rounded >> depth & 1) - 1
-            planes.append(_compress_plane(plan.confidence * evidence, level))
+            planes.append(_compress_plane(tuning.confidence * evidence, level))
             labels |= _plane(planes[-1], level, len(samples)) << depth
         cells, n_cells = _cells(labels, levels)
         centroids = np.bincount(cells, samples, n_cells) / np.bincount(cells, minlength=n_cells).clip(min=1)
         writer = Writer()
         writer.varint(len(samples))
-        writer.sized(bytes(list(self._levels).index(rate) for rate in plan.rates))
+        writer.sized(bytes(list(self._levels).index(rate) for rate in tuning.rates))
         writer.sized(centroids.astype("<f2").tobytes())
         return bytes(writer) + pack_bits(planes)
 
@@ -82,12 +83,12 @@ class Multilevel:
         return centroids[_cells(labels, levels)[0]]
 
     @property
-    def _levels(self) -> dict[Fraction, Level]:
+    def _levels(self) -> dict[Fraction, LdpcLevel]:
         """The matrices that NN-LP-LDPC uses, by rate. The networks beside them play no part."""
         systems = shipped_model(self.code, self.lift).systems
         return {system.rate: system.levels[0] for system in systems if len(system.levels) == 1}
 
-    def _plans(self, rate: float) -> Iterator[Plan]:
+    def _tunings(self, rate: float) -> Iterator[PlaneTuning]:
         """Every allocation of the highest total within `rate` that compresses two planes at most."""
         allocations = [
             rates
@@ -99,7 +100,7 @@ class Multilevel:
         for rates in (rates for rates in allocations if sum(rates) == total):
             # One plane has no step to choose: its confidence alone scales the evidence.
             reaches = REACHES if len(rates) > 1 else REACHES[:1]
-            yield from itertools.starmap(Plan, itertools.product([rates], reaches, CONFIDENCES))
+            yield from itertools.starmap(PlaneTuning, itertools.product([rates], reaches, CONFIDENCES))
 
 
 def _leanings(places: np.ndarray, labels: np.ndarray, depth: int, n_points: int) -> np.ndarray:
@@ -112,17 +113,17 @@ def _leanings(places: np.ndarray, labels: np.ndarray, depth: int, n_points: int)
     return (squares[0] - squares[1]) / 4**depth
 
 
-def _compress_plane(evidence: np.ndarray, level: Level) -> np.ndarray:
+def _compress_plane(evidence: np.ndarray, level: LdpcLevel) -> np.ndarray:
     blocks = np.pad(evidence, (0, -len(evidence) % level.width)).reshape(-1, level.width)
     parts = np.array_split(blocks, -(-blocks.size // CHUNK_SAMPLES))
     return np.concatenate([propagate(part, level.matrix) for part in parts])
 
 
-def _plane(check_bits: np.ndarray, level: Level, n_samples: int) -> np.ndarray:
+def _plane(check_bits: np.ndarray, level: LdpcLevel, n_samples: int) -> np.ndarray:
     return regenerate(check_bits, level.matrix).ravel()[:n_samples].astype(np.int64)
 
 
-def _cells(labels: np.ndarray, levels: list[Level]) -> tuple[np.ndarray, int]:
+def _cells(labels: np.ndarray, levels: list[LdpcLevel]) -> tuple[np.ndarray, int]:
     """A centroid for each label at each position of the lowest plane's block, since some bits are surer than others."""
     width = levels[0].width if levels[0].matrix.size else 1
     return labels * width + np.arange(len(labels)) % width, width << len(levels)

@@ -10,31 +10,32 @@ import numpy as np
 from nnlpzip.papers.curves import sources
 from nnlpzip.papers.curves.baselines import Multilevel
 from nnlpzip.papers.curves.chart import Line, Panel
-from nnlpzip.papers.curves.sources import Source, through_file
+from nnlpzip.papers.curves.sources import CurveSource, through_file
 from nnlpzip.papers.ldpc import training
 from nnlpzip.papers.ldpc.lifting import CODES
-from nnlpzip.papers.ldpc.model import MAX_DEPTH, SHIPPED_LIFTS, Model
+from nnlpzip.papers.ldpc.model import MAX_DEPTH, SHIPPED_LIFTS, LdpcModel
 from nnlpzip.papers.ldpc.payload import choose_system
 from nnlpzip.settings import Device, Settings
 from nnlpzip.system.devices import one_torch_thread, torch_device
 
 LOW_RATES = (*map(float, training.GRID), 1.0)
 ALL_RATES = tuple(np.arange(1, 2 * MAX_DEPTH + 1) / 2)
-CODE, LIFT = "ar3a", 5
+CODE = "ar3a"
+LIFT = 5
 BATCH_BLOCKS = 512
 
 
-def published_line(source: Source, code: str, lift: int, rates: Sequence[float], **options: object) -> Line:
+def published_line(source: CurveSource, code: str, lift: int, rates: Sequence[float], **options: object) -> Line:
     label = f"NN-LP-LDPC, {code.upper()} lifted {lift}"
     return source.measure(label, through_file(code=code, lift=lift, **options), rates)
 
 
-def multilevel_lines(source: Source, rates: Sequence[float]) -> list[Line]:
+def multilevel_lines(source: CurveSource, rates: Sequence[float]) -> list[Line]:
     labels = {False: "MLC: quantize, then compress bits", True: "MLC on soft values"}
     return [source.measure(label, Multilevel(CODE, LIFT, soft), rates) for soft, label in labels.items()]
 
 
-def source_panel(source: Source, settings: Settings, baselines: bool) -> Panel:
+def source_panel(source: CurveSource, settings: Settings, baselines: bool) -> Panel:
     """The code that the settings name, at every rate that its model has."""
     model = choose_system(settings)[0]
     rates = [float(system.rate) for system in model.systems]
@@ -97,7 +98,7 @@ class Paper:
 
     def _trained(
         self,
-        source: Source,
+        source: CurveSource,
         label: str,
         draw: Callable[[int], np.ndarray],
         finite_difference: bool = True,
@@ -105,12 +106,14 @@ class Paper:
     ) -> Line:
         """Each file carries a model of its one rate, and pays for it."""
         device = torch_device(self.device)
-        from nnlpzip.papers.ldpc.fit import Recipe, Trainer
+        from nnlpzip.papers.ldpc.fit import LdpcRecipe, Trainer
 
-        recipe = Recipe(self.epochs, BATCH_BLOCKS, finite_difference=finite_difference, residual_start=residual_start)
+        recipe = LdpcRecipe(
+            self.epochs, BATCH_BLOCKS, finite_difference=finite_difference, residual_start=residual_start
+        )
         with one_torch_thread():
             model = training.train_grid(Trainer(draw, recipe, self.seed, device), CODE, LIFT, [Fraction(1, 2)])
-        models = {float(system.rate): Model(CODE, LIFT, (system,)).to_bytes() for system in model.systems}
+        models = {float(system.rate): LdpcModel(CODE, LIFT, (system,)).to_bytes() for system in model.systems}
 
         def round_trip(values: np.ndarray, rate: float) -> tuple[bytes, np.ndarray]:
             return through_file(code=CODE, lift=LIFT, model=models[rate], device=self.device)(values, rate)
@@ -122,7 +125,7 @@ class Paper:
         return [Panel(self._gaussian.name, lines), Panel("The same, against the limit", lines, in_db_above_limit=True)]
 
     @functools.cached_property
-    def _gaussian(self) -> Source:
+    def _gaussian(self) -> CurveSource:
         return sources.gaussian(self.n_samples, self.seed)
 
     @functools.cached_property

@@ -18,13 +18,14 @@ RoundTrip = Callable[[np.ndarray, float], tuple[bytes, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Source:
+class CurveSource:
     name: str
     excerpt: Excerpt
     limits: list[Line]
 
     def measure(self, label: str, round_trip: RoundTrip, rates: Iterable[float], role: Role = "measured") -> Line:
-        values, ordinary = self.excerpt.values, self.excerpt.ordinary
+        values = self.excerpt.values
+        ordinary = self.excerpt.ordinary
         peak = np.abs(ordinary).max()  # Dividing by it keeps squares from overflowing.
         variance = np.var(ordinary / peak)
         points = []
@@ -48,12 +49,12 @@ def through_file(**options: Any) -> RoundTrip:
     return round_trip
 
 
-def gaussian(n_samples: int, seed: int) -> Source:
+def gaussian(n_samples: int, seed: int) -> CurveSource:
     values = np.random.default_rng(seed).standard_normal(n_samples)
     return _generated("Gaussian", values, [Line("limit (equation 11)", "limit", *limits.gaussian_limit())])
 
 
-def laplacian(n_samples: int, seed: int) -> Source:
+def laplacian(n_samples: int, seed: int) -> CurveSource:
     values = np.random.default_rng(seed).laplace(0, 1 / limits.LAPLACE_LAMBDA, n_samples)
     equations = Line("equations 13 to 15", "formula", *limits.laplacian_equations())
     return _generated(
@@ -61,14 +62,14 @@ def laplacian(n_samples: int, seed: int) -> Source:
     )
 
 
-def _generated(name: str, values: np.ndarray, lines: list[Line]) -> Source:
-    return Source(name, Excerpt(values.astype(np.float32), np.ones(values.shape, bool)), lines)
+def _generated(name: str, values: np.ndarray, lines: list[Line]) -> CurveSource:
+    return CurveSource(name, Excerpt(values.astype(np.float32), np.ones(values.shape, bool)), lines)
 
 
-def from_file(file: Path, name: str, n_samples: int) -> Source:
+def from_file(file: Path, name: str, n_samples: int) -> CurveSource:
     """The start of the file's largest array."""
     excerpt = max(excerpts_of(file, n_samples), key=lambda excerpt: excerpt.values.size, default=None)
     if excerpt is None:
         raise InputError("it holds no samples that vary")
     limit = Line("limit for these values in random order", "limit", *limits.histogram_limit(excerpt.ordinary))
-    return Source(name, excerpt, [limit])
+    return CurveSource(name, excerpt, [limit])

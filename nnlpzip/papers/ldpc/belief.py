@@ -19,8 +19,10 @@ def propagate(evidence: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     starts = np.searchsorted(variables, np.arange(n_variables))
     gather = (checks == np.arange(n_checks)[:, None]).astype(np.float32)
     leanings = np.ascontiguousarray(-evidence.T, np.float32)
-    wanted, own = np.tanh(leanings[:n_variables]), leanings[n_variables:]
-    messages, beliefs = np.zeros((len(checks), len(evidence)), np.float32), own
+    wanted = np.tanh(leanings[:n_variables])
+    own = leanings[n_variables:]
+    messages = np.zeros((len(checks), len(evidence)), np.float32)
+    beliefs = own
     for iteration in range(N_ITERATIONS if n_variables else 0):
         offered = np.tanh(beliefs[checks] - messages)
         offered = np.copysign(np.maximum(np.abs(offered), NEARLY_ZERO), offered)

@@ -1,66 +1,40 @@
-"""The encoder of NN-LP-LDPC in torch: transform, quantize, feed back. Training runs this same code."""
-
-from collections.abc import Sequence
-from dataclasses import replace
+"""Codes a frame by NN-LP-LDPC as published, at a fixed rate. docs/paper.md says how it reads the paper."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from nnlpzip.papers.ldpc.greedy_rmd import GreedyRmd
-from nnlpzip.papers.ldpc.model import Level, System
-from nnlpzip.papers.ldpc.perceptron import Perceptron
-
-
-def to_torch(network: Perceptron, device: torch.device) -> Perceptron:
-    return Perceptron(*(torch.tensor(part, dtype=torch.float32, device=device) for part in network))
-
-
-def to_numpy(network: Perceptron) -> Perceptron:
-    return Perceptron(*(part.detach().cpu().double().numpy() for part in network))
+from nnlpzip.codec.bitstream.wire import Reader
+from nnlpzip.codec.encoder.exact.payloads import samples_header
+from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
+from nnlpzip.codec.encoder.protection import keeping_signs
+from nnlpzip.codec.encoder.samples import Samples, normalise
+from nnlpzip.papers.ldpc.model import SHIPPED_ID, System
+from nnlpzip.papers.ldpc.payload import OWN_WEIGHTS, LdpcHead, choose_system, decode_body, pack_bits
+from nnlpzip.papers.ldpc.spans import SCALING_SHARE, fit_scaling
+from nnlpzip.system.devices import one_torch_thread, torch_device
 
 
-class Stage:
-    """A `Level` on a torch device. Samples are flat vectors; a last block that is short is padded with zeros."""
+def encode(frame: Frame) -> EncodedFrame:
+    model, system = choose_system(frame.settings)
+    device = torch_device(frame.settings.device, "code")
+    from nnlpzip.papers.ldpc.stages import encode_samples  # It needs torch, which has just been checked for.
 
-    def __init__(self, level: Level, device: torch.device) -> None:
-        self.level = level
-        self.transform_network = to_torch(level.transform, device)
-        self.feedback_network = to_torch(level.feedback, device)
-        self.points = torch.tensor(level.points, dtype=torch.float32, device=device)
-        self._search = GreedyRmd(level.matrix, device) if level.matrix.size else None
-
-    def transform(self, channels: Sequence[Tensor]) -> Tensor:
-        """The blocks s'_i, from s and the feedback q'_1 to q'_(i-1) (equation 1)."""
-        if self.level.depth:
-            return self._blocks(self.transform_network.apply(torch.stack(list(channels), 1))[:, 0])
-        return self.transform_network.apply(self._blocks(channels[0]))
-
-    def quantize(self, blocks: Tensor) -> Tensor:
-        return self._search.quantize(blocks, self.points) if self._search else (blocks > 0).float()
-
-    def feedback(self, bits: Tensor, n_samples: int) -> Tensor:
-        return self.feedback_network.apply(2 * bits - 1).ravel()[:n_samples]
-
-    def export(self) -> Level:
-        """The level with the weights that this stage holds now."""
-        transform, feedback = to_numpy(self.transform_network), to_numpy(self.feedback_network)
-        return replace(self.level, points=self.points.cpu().double().numpy(), transform=transform, feedback=feedback)
-
-    def _blocks(self, samples: Tensor) -> Tensor:
-        return torch.nn.functional.pad(samples, (0, -len(samples) % self.level.width)).view(-1, self.level.width)
+    samples = keeping_signs(normalise(frame), frame)
+    values = samples.values.astype(np.float64, copy=False)
+    scaling = fit_scaling(values, SCALING_SHARE * float(system.rate) * values.size / 8)
+    with one_torch_thread():
+        check_bits = encode_samples(system, scaling.normalise(values), device)
+    coded = scaling.to_bytes() + pack_bits(check_bits)
+    body, decoded = _body_of(samples, coded, system)
+    false_fills = samples.false_fills(decoded, frame.traits)
+    if false_fills is not None:
+        samples = samples.sparing(false_fills)
+        body, decoded = _body_of(samples, coded, system)
+    weights_id = SHIPPED_ID if frame.settings.model is None else OWN_WEIGHTS
+    head = LdpcHead(weights_id, model.code, model.lift, system.rate)
+    return EncodedFrame(head.to_bytes() + body, samples.quality(decoded))
 
 
-@torch.no_grad()
-def encode_samples(system: System, samples: np.ndarray, device: torch.device) -> list[np.ndarray]:
-    """Figure 2 of the paper: each level's q_c, (n_blocks, n_checks), for normalised samples."""
-    stages = [Stage(level, device) for level in system.levels]
-    found: list[list[Tensor]] = [[] for _ in stages]
-    for chunk in system.chunks(len(samples)) if device.type == "cpu" else [slice(None)]:
-        channels = [torch.tensor(samples[chunk], dtype=torch.float32, device=device)]
-        for stage, parts in zip(stages, found, strict=True):
-            bits = stage.quantize(stage.transform(channels))
-            parts.append(bits[:, -stage.level.n_checks :].byte())
-            if stage is not stages[-1]:
-                channels.append(stage.feedback(bits, len(channels[0])))
-    return [torch.cat(parts).cpu().numpy() for parts in found]
+def _body_of(samples: Samples, coded: bytes, system: System) -> tuple[bytes, np.ndarray]:
+    """The payload after its head, and what it decodes to."""
+    body = samples_header(samples) + coded
+    return body, decode_body(Reader(body), samples.restorer.shape, samples.restorer.dtype, system)

@@ -7,23 +7,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nnlpzip.papers.ldpc.encoder import Stage, to_numpy, to_torch
 from nnlpzip.papers.ldpc.greedy_rmd import GreedyRmd, learn_map
 from nnlpzip.papers.ldpc.lifting import masks
-from nnlpzip.papers.ldpc.model import Level, System
+from nnlpzip.papers.ldpc.model import LdpcLevel, System
 from nnlpzip.papers.ldpc.perceptron import Perceptron
+from nnlpzip.papers.ldpc.stages import Stage, to_numpy, to_torch
 
 N_HIDDEN = 16
 CELL = 1.0  # t of equation 10, in deviations of the quantizer's input.
 TRANSFORM_PACE = 0.25  # Of the learning rate. At the full rate, transforms drift off a residual start.
 HELD_OUT_SAMPLES = 1 << 17
 N_CHECKPOINTS = 10
+MIN_CELL = 1e-6  # Keeps the finite difference finite if the input is constant.
+SIGN_MAGNITUDE = 0.8  # The mean size of Gaussian noise, which is what its sign explains.
+LEFT_PER_LEVEL = 0.57  # About the share of the deviation that each level leaves.
 
 Draw = Callable[[int], np.ndarray]  # Gives that many normalised samples of the source.
 
 
 @dataclass(frozen=True)
-class Recipe:
+class LdpcRecipe:
     """The defaults are Table 3. An epoch is one batch, drawn afresh."""
 
     epochs: int = 1000
@@ -49,9 +52,12 @@ def _decode(stage: Stage, decoder: Perceptron, channels: list[Tensor], bits: Ten
 
 class Trainer:
     def __init__(
-        self, draw: Draw, recipe: Recipe, seed: int, device: torch.device, tick: Callable[[], None] = lambda: None
+        self, draw: Draw, recipe: LdpcRecipe, seed: int, device: torch.device, tick: Callable[[], None] = lambda: None
     ) -> None:
-        self._draw, self._recipe, self._device, self._tick = draw, recipe, device, tick
+        self._draw = draw
+        self._recipe = recipe
+        self._device = device
+        self._tick = tick
         self._random = np.random.default_rng(seed)
 
     def masked(self, matrix: np.ndarray, lift: int, width: int) -> np.ndarray:
@@ -65,7 +71,7 @@ class Trainer:
 
         return max((matrix[:, kept] for kept in masks(lift, width - len(matrix))), key=explained)
 
-    def fit(self, matrices: Sequence[np.ndarray], fixed: Sequence[Level] = ()) -> list[System]:
+    def fit(self, matrices: Sequence[np.ndarray], fixed: Sequence[LdpcLevel] = ()) -> list[System]:
         """Add one level per matrix behind the `fixed` ones. Returns the system that ends at each.
 
         Levels learn in turn. A gradient that has passed through a chain of finite differences is mostly noise.
@@ -75,9 +81,10 @@ class Trainer:
             systems.append(self._add_level(systems[-1].levels if systems else tuple(fixed), matrix))
         return systems
 
-    def _add_level(self, fixed: tuple[Level, ...], matrix: np.ndarray) -> System:
+    def _add_level(self, fixed: tuple[LdpcLevel, ...], matrix: np.ndarray) -> System:
         """The finite difference is biased, and a long run can drift off a good transform: so keep the best seen."""
-        recipe, earlier = self._recipe, [Stage(level, self._device) for level in fixed]
+        recipe = self._recipe
+        earlier = [Stage(level, self._device) for level in fixed]
         stage = Stage(self._new_level(len(fixed), matrix), self._device)
         decoder = to_torch(self._new_network(np.ones(len(fixed) + 1), 1), self._device)
         pace = TRANSFORM_PACE if recipe.residual_start else 1.0
@@ -120,16 +127,16 @@ class Trainer:
         (error + (channels[0] - sum(channels[1:]) - feedback).square().mean()).backward()
         if self._recipe.finite_difference:  # Only the transform learns from dithered bits, which no decoder will see.
             uniform = self._tensor(self._random.random(tuple(blocks.shape), np.float32))
-            dithered = dithered_bits(stage.quantize, blocks, CELL * float(blocks.detach().std()) + 1e-6, uniform)
+            dithered = dithered_bits(stage.quantize, blocks, CELL * float(blocks.detach().std()) + MIN_CELL, uniform)
             _decode(stage, decoder, channels, dithered)[0].backward(inputs=list(stage.transform_network))
 
-    def _new_level(self, depth: int, matrix: np.ndarray) -> Level:
+    def _new_level(self, depth: int, matrix: np.ndarray) -> LdpcLevel:
         width = sum(matrix.shape)
         skip = np.r_[1, -np.ones(depth)] if depth else np.ones(width)
         transform = self._new_network(skip, 1 if depth else width)
-        magnitude = 0.8 * 0.57**depth * (len(matrix) / width) ** 0.5  # About what one bit explains of Gaussian noise.
+        magnitude = SIGN_MAGNITUDE * LEFT_PER_LEVEL**depth * (len(matrix) / width) ** 0.5
         feedback = self._new_network(np.full(width, magnitude), width)
-        return Level(depth, matrix, np.array([np.zeros(width), np.ones(width)]), transform, feedback)
+        return LdpcLevel(depth, matrix, np.array([np.zeros(width), np.ones(width)]), transform, feedback)
 
     def _new_network(self, skip: np.ndarray, n_out: int) -> Perceptron:
         shapes = Perceptron.shapes(len(skip), N_HIDDEN, n_out)

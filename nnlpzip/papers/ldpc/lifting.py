@@ -48,7 +48,8 @@ def _distances(matrix: np.ndarray, variable: int) -> np.ndarray:
     """How many checks lie between a variable node and each check. An edge to the farthest closes the longest cycle."""
     n_checks = len(matrix)
     distances = np.full(n_checks, n_checks)
-    frontier, depth = matrix[:, variable], 0
+    frontier = matrix[:, variable]
+    depth = 0
     while frontier.any():
         distances[frontier] = depth
         frontier = matrix[:, matrix[frontier].any(0)].any(1) & (distances == n_checks)

@@ -12,7 +12,7 @@ import zstandard
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
 from nnlpzip.papers.ldpc.lifting import BASE_CHECKS, BASE_VARIABLES, CODES, MAX_LIFT, regenerate
-from nnlpzip.papers.ldpc.perceptron import Perceptron, read_fixed, settle, write_fixed
+from nnlpzip.papers.ldpc.perceptron import Perceptron, read_fixed, round_to_fixed, write_fixed
 
 MAGIC = b"NLZP"
 MAX_DEPTH = 4
@@ -20,12 +20,13 @@ MAX_ENTRIES = 64  # Of levels, and of rates, in one model.
 MAX_DEGREE = 16
 MIN_CHECKS = 8
 MAX_MODEL_BYTES = 1 << 24
+CHUNK_SAMPLES = 1 << 15  # Speed only: so many stay in the cache.
 SHIPPED_LIFTS = (5, 20)
 SHIPPED_ID = 1  # Names the weights that new files use. Better weights get the next id, and the old ones stay.
 
 
 @dataclass(frozen=True)
-class Level:
+class LdpcLevel:
     """One quantizer Q_i with the networks around it. With no variable nodes left, it is the sign function."""
 
     depth: int  # How many levels come before it.
@@ -54,9 +55,10 @@ class Level:
         self.feedback.write(writer)
 
     @classmethod
-    def read(cls, reader: Reader) -> "Level":
+    def read(cls, reader: Reader) -> "LdpcLevel":
         depth = reader.varint(MAX_DEPTH - 1)
-        n_checks, n_variables = reader.varint(BASE_CHECKS * MAX_LIFT), reader.varint(BASE_VARIABLES * MAX_LIFT)
+        n_checks = reader.varint(BASE_CHECKS * MAX_LIFT)
+        n_variables = reader.varint(BASE_VARIABLES * MAX_LIFT)
         packed = np.frombuffer(reader.take(-(-n_checks * n_variables // 8)), np.uint8)
         matrix = np.unpackbits(packed, count=n_checks * n_variables).reshape(n_checks, n_variables).astype(bool)
         if n_checks < MIN_CHECKS or max(matrix.sum(axis).max(initial=0) for axis in (0, 1)) > MAX_DEGREE:
@@ -71,7 +73,7 @@ class Level:
 class System:
     """The levels of one rate, and the CNN that joins their feedback into samples."""
 
-    levels: tuple[Level, ...]
+    levels: tuple[LdpcLevel, ...]
     decoder: Perceptron
 
     @property
@@ -82,7 +84,7 @@ class System:
     def chunks(self, n_samples: int) -> list[slice]:
         """Stretches that fit the cache and hold whole blocks of every level. They do not affect the result."""
         period = int(np.lcm.reduce([level.width for level in self.levels]))
-        length = period * max(1, (1 << 15) // period)
+        length = period * max(1, CHUNK_SAMPLES // period)
         return [slice(start, min(start + length, n_samples)) for start in range(0, n_samples, length)]
 
     def decode(self, check_bits: Sequence[np.ndarray], n_samples: int) -> np.ndarray:
@@ -92,7 +94,7 @@ class System:
             channels = np.empty((len(self.levels), chunk.stop - chunk.start))
             for level, bits, channel in zip(self.levels, check_bits, channels, strict=True):
                 blocks = regenerate(bits[chunk.start // level.width : level.n_blocks(chunk.stop)], level.matrix)
-                channel[:] = settle(level.feedback.apply(2.0 * blocks - 1)).ravel()[: len(channel)]
+                channel[:] = round_to_fixed(level.feedback.apply(2.0 * blocks - 1)).ravel()[: len(channel)]
             samples[chunk] = _join(self.decoder, channels.T)
         return samples
 
@@ -103,7 +105,7 @@ def _join(decoder: Perceptron, channels: np.ndarray, n_rows: int = 4096) -> np.n
 
 
 @dataclass(frozen=True)
-class Model:
+class LdpcModel:
     """Systems for one lifted code at one or more rates. They may share levels."""
 
     code: str
@@ -125,16 +127,17 @@ class Model:
 
 
 @functools.lru_cache(maxsize=8)
-def parse_model(data: bytes) -> Model:
+def parse_model(data: bytes) -> LdpcModel:
     if not data.startswith(MAGIC):
         raise CorruptError("this is not a model for --code; make one with: nnlpzip train --code CODE")
     reader = Reader(_unpack(data[len(MAGIC) :]))
-    code, lift = CODES[reader.varint(len(CODES) - 1)], reader.varint(MAX_LIFT)
-    levels = [Level.read(reader) for _ in range(reader.varint(MAX_ENTRIES))]
+    code = CODES[reader.varint(len(CODES) - 1)]
+    lift = reader.varint(MAX_LIFT)
+    levels = [LdpcLevel.read(reader) for _ in range(reader.varint(MAX_ENTRIES))]
     systems = tuple(_read_system(reader, levels) for _ in range(reader.varint(MAX_ENTRIES)))
     if reader.n_left or not systems:
         raise CorruptError("the model has no rates, or bytes left over")
-    return Model(code, lift, systems)
+    return LdpcModel(code, lift, systems)
 
 
 def _unpack(packed: bytes) -> bytes:
@@ -146,7 +149,7 @@ def _unpack(packed: bytes) -> bytes:
         raise CorruptError(f"the model is damaged: {error}") from None
 
 
-def _read_system(reader: Reader, levels: list[Level]) -> System:
+def _read_system(reader: Reader, levels: list[LdpcLevel]) -> System:
     indices = bytes(reader.sized())
     if not indices or any(index >= len(levels) or levels[index].depth != depth for depth, index in enumerate(indices)):
         raise CorruptError("the model's levels do not fit together")
@@ -158,7 +161,7 @@ def shipped_name(code: str, lift: int, weights_id: int = SHIPPED_ID) -> str:
 
 
 @functools.cache
-def shipped_model(code: str, lift: int, weights_id: int = SHIPPED_ID) -> Model:
+def shipped_model(code: str, lift: int, weights_id: int = SHIPPED_ID) -> LdpcModel:
     file = resources.files("nnlpzip.papers.ldpc") / "weights" / shipped_name(code, lift, weights_id)
     if not file.is_file():
         raise CorruptError(f"this nnlpzip has no weights {weights_id} for {code} lifted {lift}; a newer one may")

@@ -1,31 +1,52 @@
-"""NN-LP-LDPC as published, as a frame coder with a fixed rate. docs/paper.md says how it reads the paper."""
+"""The payload of NN-LP-LDPC as published, and the settings that it can meet. See docs/format-published.md."""
 
 import math
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 from bitarray import bitarray
 
 from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.codec.bitstream.domain import real_shape
+from nnlpzip.codec.bitstream.payload import decode_nested
 from nnlpzip.codec.bitstream.wire import Reader, Writer
-from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.errors import ArgumentError, CorruptError
 from nnlpzip.papers.ldpc.lifting import CODES, MAX_LIFT, check_code
-from nnlpzip.papers.ldpc.model import SHIPPED_ID, SHIPPED_LIFTS, Model, System, parse_model, shipped_model
-from nnlpzip.papers.ldpc.scaling import Scaling
+from nnlpzip.papers.ldpc.model import SHIPPED_LIFTS, LdpcModel, System, parse_model, shipped_model
+from nnlpzip.papers.ldpc.scaling import SpanScaling
 from nnlpzip.settings import Settings
-from nnlpzip.system.devices import one_torch_thread, torch_device
-
-if TYPE_CHECKING:
-    from nnlpzip.codec.encoder.samples import Samples
+from nnlpzip.system.devices import torch_device
 
 MIN_RATE = 3 / 8
 MAX_RATE = 4
 RATE_SLACK = 0.005  # So that 0.83 and 0.833 name the rate 5/6.
-SCALING_SHARE = 0.015  # What the scales may add to the rate.
-OWN_MODEL = 0  # In place of a weights id: the model that travels in the file.
+OWN_WEIGHTS = 0  # In place of a weights id: the model that travels in the file.
+MAX_WEIGHTS_ID = 255
+
+
+class LdpcHead(NamedTuple):
+    weights_id: int
+    code: str
+    lift: int
+    rate: Fraction
+
+    def to_bytes(self) -> bytes:
+        writer = Writer([Codec.PUBLISHED])
+        for number in (self.weights_id, CODES.index(self.code), self.lift, *self.rate.as_integer_ratio()):
+            writer.varint(number)
+        return bytes(writer)
+
+    @classmethod
+    def read(cls, reader: Reader) -> "LdpcHead":
+        weights_id = reader.varint(MAX_WEIGHTS_ID)
+        code = CODES[reader.varint(len(CODES) - 1)]
+        lift = reader.varint(MAX_LIFT)
+        numerator = reader.varint()
+        denominator = reader.varint()
+        if not denominator:
+            raise CorruptError("a frame's rate is impossible")
+        return cls(weights_id, code, lift, Fraction(numerator, denominator))
 
 
 def check_rate(bits: float) -> None:
@@ -33,9 +54,11 @@ def check_rate(bits: float) -> None:
         raise ArgumentError(f"with code, bits must be from {MIN_RATE} to {MAX_RATE}, not {bits:g}")
 
 
-def choose_system(settings: Settings) -> tuple[Model, System]:
+def choose_system(settings: Settings) -> tuple[LdpcModel, System]:
     """The model that the settings name, and its highest rate within `bits`."""
-    code, lift, bits = str(settings.code), settings.lift, settings.target.value
+    code = str(settings.code)
+    lift = settings.lift
+    bits = settings.target.value
     check_code(code, lift)
     check_rate(bits)
     training = f"nnlpzip train --code {code} --lift {lift} --bits {bits:g} -o MODEL"
@@ -56,70 +79,39 @@ def check(settings: Settings) -> None:
     torch_device(settings.device, "code")
 
 
-def encode(frame: Frame) -> EncodedFrame:
-    model, system = choose_system(frame.settings)
-    device = torch_device(frame.settings.device, "code")
-    from nnlpzip.codec.encoder.samples import keeping_signs, normalise
-    from nnlpzip.papers.ldpc.encoder import encode_samples
-
-    samples = keeping_signs(normalise(frame), frame)
-    values = samples.values.astype(np.float64, copy=False)
-    scaling = Scaling.fit(values, SCALING_SHARE * float(system.rate) * values.size / 8)
-    with one_torch_thread():
-        check_bits = encode_samples(system, scaling.normalise(values), device)
-    writer = Writer([Codec.PUBLISHED])
-    weights_id = SHIPPED_ID if frame.settings.model is None else OWN_MODEL
-    for number in (weights_id, CODES.index(model.code), model.lift, *system.rate.as_integer_ratio()):
-        writer.varint(number)
-    coded = scaling.to_bytes() + pack_bits(check_bits)
-    body, decoded = _body_of(samples, coded, system)
-    if (false_fills := samples.false_fills(decoded, frame.traits)) is not None:
-        samples = samples.sparing(false_fills)
-        body, decoded = _body_of(samples, coded, system)
-    return EncodedFrame(bytes(writer) + body, samples.quality(decoded))
-
-
-def _body_of(samples: "Samples", coded: bytes, system: System) -> tuple[bytes, np.ndarray]:
-    """The payload after its head, and what it decodes to."""
-    writer = Writer()
-    samples.write(writer)
-    body = bytes(writer) + coded
-    return body, _decode_body(Reader(body), samples.restorer.shape, samples.restorer.dtype, system)
-
-
 def decode(reader: Reader, shape: tuple[int, ...], dtype: np.dtype, model: bytes | None) -> np.ndarray:
-    weights_id, code, lift, rate = _read_head(reader)
-    if weights_id == OWN_MODEL and model is None:
+    return decode_body(reader, shape, dtype, _system_named(LdpcHead.read(reader), model))
+
+
+def describe(reader: Reader) -> str:
+    head = LdpcHead.read(reader)
+    return f"NN-LP-LDPC, {head.code} lifted {head.lift}, {float(head.rate):.4g} bits"
+
+
+def _system_named(head: LdpcHead, own_model: bytes | None) -> System:
+    if head.weights_id != OWN_WEIGHTS:
+        model = shipped_model(head.code, head.lift, head.weights_id)
+    elif own_model is not None:
+        model = parse_model(bytes(own_model))
+    else:
         raise CorruptError("a frame needs a model that the file does not hold")
-    found = parse_model(bytes(model or b"")) if weights_id == OWN_MODEL else shipped_model(code, lift, weights_id)
-    system = next((system for system in found.systems if system.rate == rate), None)
-    if system is None or (found.code, found.lift) != (code, lift):
+    system = next((system for system in model.systems if system.rate == head.rate), None)
+    if system is None or (model.code, model.lift) != (head.code, head.lift):
         raise CorruptError("a frame names a code or a rate that its model lacks")
-    return _decode_body(reader, shape, dtype, system)
+    return system
 
 
-def describe(reader: Reader, shape: tuple[int, ...]) -> str:
-    _, code, lift, rate = _read_head(reader)
-    return f"NN-LP-LDPC, {code} lifted {lift}, {float(rate):.4g} bits"
+def decode_body(reader: Reader, shape: tuple[int, ...], dtype: np.dtype, system: System) -> np.ndarray:
+    """What follows the head."""
+    from nnlpzip.codec.bitstream.samples_header import Restorer  # It needs numba, which `info` does without.
 
-
-def _read_head(reader: Reader) -> tuple[int, str, int, Fraction]:
-    weights_id, code, lift = reader.varint(255), CODES[reader.varint(len(CODES) - 1)], reader.varint(MAX_LIFT)
-    numerator, denominator = reader.varint(), reader.varint()
-    if not denominator:
-        raise CorruptError("a frame's rate is impossible")
-    return weights_id, code, lift, Fraction(numerator, denominator)
-
-
-def _decode_body(reader: Reader, shape: tuple[int, ...], dtype: np.dtype, system: System) -> np.ndarray:
-    from nnlpzip.codec.encoder.samples import Restorer
-
-    restorer = Restorer.read(reader, shape, dtype)
+    restorer = Restorer.read(reader, shape, dtype, decode_nested)
     shape = real_shape(shape, dtype)
     n_samples = math.prod(shape)
-    scaling = Scaling.read(reader, shape)
+    scaling = SpanScaling.read(reader, shape)
     check_bits = unpack_bits(reader, [(level.n_blocks(n_samples), level.n_checks) for level in system.levels])
-    return restorer.restore(scaling.restore(system.decode(check_bits, n_samples), shape))
+    samples = system.decode(check_bits, n_samples)
+    return restorer.restore(scaling.restore(samples, shape))
 
 
 def pack_bits(levels: list[np.ndarray]) -> bytes:

@@ -26,7 +26,7 @@ class Perceptron(NamedTuple):
         """(n, n_in) -> (n, n_out).
 
         Exact in float64, in any order of summing, for both uses in a decoder. In units of their last place, an MLP
-        of 512 inputs of ±1 reaches 2**(15 + 9 + 15 + 5), and a CNN of 4 settled inputs 2**(15 + 15 + 2 + 15 + 5).
+        of 512 inputs of ±1 reaches 2**(15 + 9 + 15 + 5), and a CNN of 4 16-bit inputs 2**(15 + 15 + 2 + 15 + 5).
         """
         hidden = (inputs @ self.hidden_weights + self.hidden_bias).clip(min=0)
         linear = inputs * self.skip if len(self.output_bias) > 1 else inputs @ self.skip[:, None]
@@ -47,13 +47,13 @@ class Perceptron(NamedTuple):
         return (n_in,), (n_in, n_hidden), (n_hidden,), (n_hidden, n_out), (n_out,)
 
 
-def settle(values: np.ndarray) -> np.ndarray:
+def round_to_fixed(values: np.ndarray) -> np.ndarray:
     """Round to the nearest 16-bit multiple of `UNIT`; ties go to even."""
     return np.rint(values / UNIT).clip(-(2**15), 2**15 - 1) * UNIT
 
 
 def write_fixed(writer: Writer, values: np.ndarray) -> None:
-    writer.extend((settle(values) / UNIT).astype("<i2").tobytes())
+    writer.extend((round_to_fixed(values) / UNIT).astype("<i2").tobytes())
 
 
 def read_fixed(reader: Reader, shape: tuple[int, ...]) -> np.ndarray:

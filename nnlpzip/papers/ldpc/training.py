@@ -11,9 +11,9 @@ import numpy as np
 
 from nnlpzip.errors import ArgumentError, InputError
 from nnlpzip.papers.ldpc.lifting import CODES, check_code, lift_protograph
-from nnlpzip.papers.ldpc.model import MAX_DEPTH, SHIPPED_LIFTS, Model, System, shipped_name
-from nnlpzip.papers.ldpc.payload import SCALING_SHARE, check_rate
-from nnlpzip.papers.ldpc.scaling import Scaling
+from nnlpzip.papers.ldpc.model import MAX_DEPTH, SHIPPED_LIFTS, LdpcModel, System, shipped_name
+from nnlpzip.papers.ldpc.payload import check_rate
+from nnlpzip.papers.ldpc.spans import SCALING_SHARE, fit_scaling
 from nnlpzip.settings import Device
 from nnlpzip.system.devices import one_torch_thread, torch_device
 from nnlpzip.training.excerpts import excerpts_in
@@ -50,38 +50,45 @@ def train_published(
     if seed < 0:
         raise ArgumentError(f"seed must not be negative, and {seed} is")
     where = torch_device(device)
-    from nnlpzip.papers.ldpc.fit import Recipe, Trainer
+    from nnlpzip.papers.ldpc.fit import LdpcRecipe, Trainer
 
     n_levels = MAX_DEPTH * (1 + len(GRID)) if bits is None else len(_level_rates(bits))
-    done, total = itertools.count(1), epochs * n_levels
+    epochs_done = itertools.count(1)
+
+    def tick() -> None:
+        if progress:
+            progress(next(epochs_done), epochs * n_levels)
+
     draw = gaussian(seed) if folder is None else runs_of(_folder_samples(folder, seed), seed)
-    trainer = Trainer(draw, Recipe(epochs), seed, where, lambda: progress(next(done), total) if progress else None)
+    trainer = Trainer(draw, LdpcRecipe(epochs), seed, where, tick)
     with one_torch_thread():
         if bits is not None:
             return _train_rate(trainer, code, lift, bits).to_bytes()
         return train_grid(trainer, code, lift).to_bytes()
 
 
-def _train_rate(trainer: "Trainer", code: str, lift: int, bits: float) -> Model:
-    return Model(code, lift, (trainer.fit([_masked(trainer, code, lift, rate) for rate in _level_rates(bits)])[-1],))
+def _train_rate(trainer: "Trainer", code: str, lift: int, bits: float) -> LdpcModel:
+    matrices = [_masked(trainer, code, lift, rate) for rate in _level_rates(bits)]
+    return LdpcModel(code, lift, (trainer.fit(matrices)[-1],))
 
 
 def _level_rates(bits: float) -> list[Fraction]:
     """Equation 12 read backwards: sign levels, then a coded level if what is left of `bits` is enough for one."""
     n_signs, rest = divmod(Fraction(bits).limit_denominator(10**6), 1)
-    return [Fraction(1)] * n_signs + [rest] * (rest >= GRID[0])
+    signs = [Fraction(1)] * n_signs
+    return [*signs, rest] if rest >= GRID[0] else signs
 
 
 def train_grid(
     trainer: "Trainer", code: str, lift: int, rates: Sequence[Fraction] = GRID, whole_rates: Sequence[System] = ()
-) -> Model:
+) -> LdpcModel:
     """The whole rates, unless they are given, and behind each number of sign levels a coded level of each rate."""
     whole_rates = whole_rates or _train_whole_rates(trainer)
     systems = list(whole_rates)
     for rate in rates:
         matrix = _masked(trainer, code, lift, rate)
         systems += [trainer.fit([matrix], whole_rates[-1].levels[:n_signs])[0] for n_signs in range(MAX_DEPTH)]
-    return Model(code, lift, tuple(sorted(systems, key=lambda system: system.rate)))
+    return LdpcModel(code, lift, tuple(sorted(systems, key=lambda system: system.rate)))
 
 
 def _train_whole_rates(trainer: "Trainer") -> list[System]:
@@ -118,9 +125,10 @@ def _folder_samples(folder: Path, seed: int) -> np.ndarray:
     n_samples = 0
     for excerpt in excerpts_in(folder, seed):
         values = np.where(excerpt.is_ordinary, excerpt.values, excerpt.ordinary.mean()).astype(np.float64)
-        scaling = Scaling.fit(values, SCALING_SHARE * values.size / 4)  # As at 2 bits, the middle of the range.
+        scaling = fit_scaling(values, SCALING_SHARE * values.size / 4)  # As at 2 bits, the middle of the range.
         pool.append(scaling.normalise(values).astype(np.float32))
-        if (n_samples := n_samples + values.size) >= MAX_POOL_SAMPLES:
+        n_samples += values.size
+        if n_samples >= MAX_POOL_SAMPLES:
             break
     if n_samples < RUN_SAMPLES:
         raise InputError(f"it holds {n_samples:,} samples that vary, and training needs at least {RUN_SAMPLES:,}")
@@ -130,12 +138,12 @@ def _folder_samples(folder: Path, seed: int) -> np.ndarray:
 def train_shipped(folder: Path) -> None:
     """Shorter runs than Table 3's, which would take about ten times as long; all codes share the sign levels."""
     device = torch_device("cpu")
-    from nnlpzip.papers.ldpc.fit import Recipe, Trainer
+    from nnlpzip.papers.ldpc.fit import LdpcRecipe, Trainer
 
     with one_torch_thread():
-        whole_rates = _train_whole_rates(Trainer(gaussian(0), Recipe(), 0, device))
+        whole_rates = _train_whole_rates(Trainer(gaussian(0), LdpcRecipe(), 0, device))
         for seed, (lift, code) in enumerate(itertools.product(SHIPPED_LIFTS, CODES), 1):
-            trainer = Trainer(gaussian(seed), Recipe(300, 2560 // lift), seed, device)
+            trainer = Trainer(gaussian(seed), LdpcRecipe(300, 2560 // lift), seed, device)
             model = train_grid(trainer, code, lift, whole_rates=whole_rates)
             (folder / shipped_name(code, lift)).write_bytes(model.to_bytes())
 

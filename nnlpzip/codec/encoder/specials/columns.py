@@ -9,17 +9,26 @@ from numpy import float64
 from nnlpzip.arrays import Kind
 from nnlpzip.kernels.jit import kernel
 
-MAX_LABELS = 16
-MIN_LABEL_ROWS, MAX_TABLE_COLUMNS = 33, 64  # Any short column has few values; in a wide array that means nothing.
+MAX_LABELS = 16  # A column with no more distinct values holds labels.
+MIN_LABEL_ROWS = 33  # Any shorter column has few values, so that means nothing,
+MAX_TABLE_COLUMNS = 64  # unless the array is narrow enough to be a table.
 GRADIENT_SHARE = 0.25  # A grid with more such columns is a field with a gradient, not a table.
 STEPS_PER_SETBACK = 100  # A clock may be set back, or a count restarted, once in this many steps.
 EARLY_SETBACKS = 2  # Allowed besides while the rows are still coming, since the steps that earn them may follow.
-_N_LABELS, _RISES, _FALLS, _DROPPED = range(4)
+
+# What is counted for each column.
+_N_LABELS = 0
+_RISES = 1
+_FALLS = 2
+_DROPPED = 3  # Set once it can hold neither labels nor a clock.
+_N_COUNTS = 4
 
 
 def has_columns(shape: tuple[int | None, ...], kind: Kind) -> bool:
-    if kind == Kind.STREAM or len(shape) != 2:
-        return kind == Kind.STREAM
+    if kind == Kind.STREAM:
+        return True
+    if len(shape) != 2:
+        return False
     n_rows, width = shape
     return n_rows is None or n_rows >= MIN_LABEL_ROWS or (width or 0) <= MAX_TABLE_COLUMNS
 
@@ -29,7 +38,7 @@ class ColumnWatch:
 
     def __init__(self, n_columns: int, real: type, n_rows: int | None, *, strict: bool = False) -> None:
         """`n_rows` is None while the rows are still coming. If `strict`, a clock is never set back."""
-        self._counts = np.zeros((n_columns, 4), np.int64)
+        self._counts = np.zeros((n_columns, _N_COUNTS), np.int64)
         self._labels: np.ndarray = np.empty((n_columns, MAX_LABELS), real)
         self._last: np.ndarray = np.full(n_columns, np.nan, real)
         self._n_rows = n_rows
@@ -48,13 +57,16 @@ class ColumnWatch:
         return (dropped == 0) & ((n_labels <= MAX_LABELS) | is_clock)
 
     def _most_setbacks(self, n_steps: Any) -> Any:
-        return 0 if self._strict else n_steps // STEPS_PER_SETBACK + EARLY_SETBACKS * (self._n_rows is None)
+        if self._strict:
+            return 0
+        earned = n_steps // STEPS_PER_SETBACK
+        return earned + EARLY_SETBACKS if self._n_rows is None else earned
 
     def verdict(self, kind: Kind) -> np.ndarray:
         """The columns to keep exact, once all rows are seen."""
         found = self.found
         is_gradient = kind == Kind.GRID and found.mean() > GRADIENT_SHARE
-        return found & (not is_gradient)
+        return np.zeros_like(found) if is_gradient else found
 
     def add(self, cells: np.ndarray, columns: slice, *, planar: bool, ordinary: np.ndarray | None = None) -> None:
         """`cells` are the next rows of those columns, one column after another if `planar`.
@@ -65,8 +77,8 @@ class ColumnWatch:
         ends = np.empty((2, len(counts)))
         ends[:] = [[-math.inf], [math.inf]] if ordinary is None else ordinary
         most_steps = self._n_rows or int(counts[:, _RISES : _FALLS + 1].max()) + cells.size // len(counts)
-        memory = counts, self._labels[columns], self._last[columns]
-        _follow(cells.reshape(-1), planar, ends, self._most_setbacks(most_steps), *memory)
+        most_setbacks = self._most_setbacks(most_steps)
+        _follow(cells.reshape(-1), planar, ends, most_setbacks, counts, self._labels[columns], self._last[columns])
 
 
 @kernel

@@ -18,14 +18,15 @@ CUSTOMARY_ABOVE = 9e19  # 1e20, netCDF's 9.97e36, and the like.
 CUSTOMARY_TOLERANCE = 1e-6  # Covers a marker's rounding to float32.
 CUSTOMARY_GAP = 1 / 8  # Of the width of the rest.
 
-EXTREME_DEVIATIONS = 100
-FEW_VALUES, VALUES_PER_EXTREME = 8, 1000  # A line may have that many lone extremes, and one more for each of these.
-MAX_EXTREME_SHARE = 1 / 4
+EXTREME_DEVIATIONS = 100  # No natural tail reaches so far from the core.
+FEW_VALUES = 8  # Any line may have this many lone extremes.
+VALUES_PER_EXTREME = 1000  # It may have one more for each of these.
+MAX_EXTREME_SHARE = 1 / 4  # This limits them in a short line.
 HORIZON_VALUES = 1 << 25  # What may yet follow on a pipe, and would add to the extremes allowed.
 # A share p of extremes lies at least 1 / sqrt(p) deviations out. This leaves room for the spread of the others.
 SUSPECT_REACH = 0.6
 HALVINGS = 0.5 ** np.arange(4)[:, None]  # The cuts of one pass, since a pass over a file is slow.
-MAX_PASSES = 32
+MAX_PASSES = 32  # Of any one search, so that hostile values cannot keep it going.
 
 Population = Callable[[Cuts], Tally]  # One pass over all the values.
 
@@ -133,11 +134,11 @@ class Judge:
             _, _, deviations, lows, highs = core.summary
             gap = EXTREME_DEVIATIONS * deviations
             wider = self.narrowed(kept, lows - gap, highs + gap, gap > 0)
-            settled = wider.counts == core.counts
+            is_stable = wider.counts == core.counts
             core = wider
-            if settled.all() or core is kept:
+            if is_stable.all() or core is kept:
                 break
-        isolated = settled & (core.counts < kept.counts)
+        isolated = is_stable & (core.counts < kept.counts)
         return core.where(isolated, kept) if isolated.any() else kept
 
     def _core(self, kept: Tally, n_allowed: np.ndarray) -> Tally:
@@ -188,7 +189,7 @@ def _markers(kept: Tally, repeated: bool) -> tuple[np.ndarray, np.ndarray | bool
 
 def _half_reach(tally: Tally) -> np.ndarray:
     """Of the furthest value from the mean. The whole could overflow."""
-    return np.abs(tally.ends / 2 - tally.table[1] / 2).max(0)
+    return np.abs(tally.ends / 2 - tally.means / 2).max(0)
 
 
 def _is_customary(values: np.ndarray) -> np.ndarray:

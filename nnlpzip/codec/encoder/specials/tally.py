@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nnlpzip.codec.encoder.frame import Moments
-from nnlpzip.codec.encoder.statistics import Summary, merged, moments_within, range_within
+from nnlpzip.codec.encoder.statistics import N_SUMMARY_FIELDS, Summary, merged, moments_within, range_within
 from nnlpzip.kernels.jit import helper, kernel
 
 MAX_MARKERS = 4  # Fill values that lie close together at one end, such as -9999 and -8888.
+_MEANS_ROW = 1
+_FIRST_ENDS_ROW = 3  # Of a table: the lows, after the counts, means and deviations.
 _EMPTY = np.array([0, 0, 0, *[math.inf, -math.inf] * (1 + MAX_MARKERS)])
 
 
@@ -38,27 +40,35 @@ class Tally:
         return cls(np.multiply.outer(_EMPTY, np.ones(shape)))
 
     @property
+    def summary_table(self) -> np.ndarray:
+        return self.table[:N_SUMMARY_FIELDS]
+
+    @property
     def summary(self) -> Summary:
-        return Summary(*self.table[:5])
+        return Summary(*self.summary_table)
 
     @property
     def counts(self) -> np.ndarray:
         return self.table[0]
 
     @property
+    def means(self) -> np.ndarray:
+        return self.table[_MEANS_ROW]
+
+    @property
     def ends(self) -> np.ndarray:
         """The lows and the highs."""
-        return self.table[3:5]
+        return self.table[_FIRST_ENDS_ROW:N_SUMMARY_FIELDS]
 
     @property
     def distinct_ends(self) -> np.ndarray:
         """(depth, end, ...): `ends`, then the distinct values next to them. Infinite where there are no more."""
-        return self.table[3:].reshape(-1, *self.ends.shape)
+        return self.table[_FIRST_ENDS_ROW:].reshape(-1, *self.ends.shape)
 
     @property
     def moments(self) -> Moments:
         """Of all the lines together."""
-        table = self.table[:5]
+        table = self.summary_table
         while table.shape[1] > 1:
             half = table.shape[1] // 2
             pairs = merged(Summary(*table[:, :half]), Summary(*table[:, -half:]))
@@ -132,6 +142,6 @@ def _tally(values: np.ndarray, bounds: np.ndarray, fills: bool, most_lost: np.nd
             count, mean, deviation, low, high = moments_within(values, start, end, floor, ceiling)
             for index, result in enumerate((count, mean, deviation, low, high)):
                 table[index, cut, line] = result
-            _find_next_ends(values, start, end if fills else start, table[3:, cut, line])
+            _find_next_ends(values, start, end if fills else start, table[_FIRST_ENDS_ROW:, cut, line])
             if table[0, 0, line] - count > most_lost[line]:
                 end = start

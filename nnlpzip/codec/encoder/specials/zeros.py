@@ -16,11 +16,13 @@ def zero_runs(values: np.ndarray) -> np.ndarray | None:
 
 @kernel
 def _mark_zero_runs(values: np.ndarray, found: np.ndarray) -> bool:
-    any_found, end = False, 0
+    any_found = False
+    end = 0
     for at in range(0, values.size - LANES + 1, LANES):
         if at < end or count_true(load(values, at) == 0) < LANES:
             continue
-        start, end = at, at + LANES
+        start = at
+        end = at + LANES
         while start > 0 and values[start - 1] == 0:
             start -= 1
         while end < values.size and values[end] == 0:

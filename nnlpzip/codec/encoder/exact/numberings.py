@@ -1,0 +1,82 @@
+"""Picks the numberings that are worth coding, and says when any might beat a lossy payload."""
+
+import numpy as np
+
+from nnlpzip.codec.bitstream.domain import words_of
+from nnlpzip.codec.bitstream.numberings.ranks import Ranks
+from nnlpzip.codec.encoder.exact.floats import fit_split_floats
+from nnlpzip.codec.encoder.exact.glances import glances
+from nnlpzip.codec.encoder.exact.lattices import fit_lattices
+from nnlpzip.codec.encoder.exact.multiples import fit_multiples
+from nnlpzip.codec.encoder.exact.numbered import NumberedSamples
+from nnlpzip.codec.encoder.exact.ranks import fit_ranks
+from nnlpzip.codec.encoder.frame import Quality
+from nnlpzip.codec.encoder.samples import Samples
+
+SPARSE_POINTS_PER_RANK = 3  # Ranks are tried where a lattice has this many points for each one in use.
+FINE_RMS = 2e-5  # Of the deviation. Below it, a glance cannot show whether values lie on a lattice.
+MIN_REPEATED_SHARE = 0.005  # Of a glance. Fewer repeats may be chance.
+GAP_PER_RMS = 2.8  # Values further apart than this, against the error, may be cheaper to code exactly.
+UNIT_GAP_HANDICAP = 1.6  # Lossy layers round to whole numbers too, so a gap of one must be wider still.
+
+
+def numberings(samples: Samples) -> list[NumberedSamples]:
+    return _for_integers(samples) if samples.restorer.domain.integer else _for_floats(samples)
+
+
+def _for_integers(samples: Samples) -> list[NumberedSamples]:
+    multiples = fit_multiples(samples)
+    if multiples is None:
+        return _with_ranks(samples, None)
+    found = _with_ranks(samples, multiples) if samples.parts.itemsize > 1 else [multiples]
+    if multiples.numbers.max() == 1:  # Two values are a mask, which has a coder of its own.
+        found.append(multiples._replace(samples=samples.sparing(multiples.numbers == 1)))
+    return found
+
+
+def _for_floats(samples: Samples) -> list[NumberedSamples]:
+    # Rounding leaves both kinds of zero, and a lattice has room for one.
+    words = words_of(samples.parts)
+    negative_zero = np.iinfo(words.dtype).min
+    on_lattice = samples.sparing(words == negative_zero) if words.min() == negative_zero else samples
+    return _with_ranks(samples, fit_lattices(on_lattice)) or [fit_split_floats(samples)]
+
+
+def _with_ranks(samples: Samples, even: NumberedSamples | None) -> list[NumberedSamples]:
+    """The evenly spaced numbering if there is one, and ranks unless that one has few unused points."""
+    ranks = fit_ranks(samples)
+    if even and ranks:
+        assert isinstance(ranks.numbering, Ranks)
+        if int(np.ptp(even.numbers)) < SPARSE_POINTS_PER_RANK * ranks.numbering.table.size:
+            return [even]
+    return [numbered for numbered in (even, ranks) if numbered]
+
+
+def may_beat(samples: Samples, lossy: Quality) -> bool:
+    """Whether the values lie so far apart, against that error, that a numbering might take fewer bytes."""
+    domain = samples.restorer.domain
+    rms = lossy.rmse / 2.0**domain.exponent
+    if rms <= FINE_RMS * samples.moments.deviation:
+        return True
+    for glance in glances(samples.working).values():
+        gap = _typical_gap(glance)
+        if gap is None:
+            continue
+        least_gap = GAP_PER_RMS * rms
+        if domain.integer and gap == 1:
+            least_gap *= UNIT_GAP_HANDICAP
+        if gap > least_gap:
+            return True
+    return False
+
+
+def _typical_gap(glance: np.ndarray) -> np.floating | None:
+    """The lower quartile of the gaps between distinct values. None unless some values repeat, and some differ."""
+    gaps = glance[1:] - glance[:-1]
+    if gaps.all():
+        return None
+    gaps.sort()
+    n_repeats, n_gaps = gaps.searchsorted(np.array([0, np.inf], gaps.dtype), "right").tolist()  # NaN is neither.
+    if not MIN_REPEATED_SHARE * n_gaps < n_repeats < n_gaps:
+        return None
+    return gaps[(3 * n_repeats + n_gaps) // 4]

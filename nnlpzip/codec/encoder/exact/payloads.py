@@ -1,0 +1,96 @@
+"""Writes exact payloads. A samples header holds one for its special cells, so these functions call each other."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from nnlpzip.arrays import Kind
+from nnlpzip.codec.bitstream.codecs import Codec
+from nnlpzip.codec.bitstream.numbered import MAX_NUMBERS_MIDDLE, MAX_NUMBERS_REACH, NumberRange
+from nnlpzip.codec.bitstream.wire import Writer
+from nnlpzip.codec.encoder.exact import numberings, stored
+from nnlpzip.codec.encoder.exact.numbered import NumberedSamples
+from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
+from nnlpzip.codec.encoder.promises.promise import Promise
+from nnlpzip.codec.encoder.samples import Samples, normalise
+from nnlpzip.codec.encoder.search import find_stack
+from nnlpzip.codec.encoder.statistics import moments_of
+from nnlpzip.settings import LOSSLESS, Settings
+
+MIN_NUMBERED_VALUES = 128  # Fewer cannot pay for a stack.
+STORED_DOUBT = 1.15  # Storage is tried in full when an excerpt says that it takes under this many times the bytes.
+WHOLE_NUMBER_BOUND = 0.5  # An estimate this near rounds to the number itself.
+
+
+def smallest_exact(frame: Frame, samples: Samples, rival: EncodedFrame | None = None) -> bytes | None:
+    """The smallest of the exact payloads that are worth trying. None only if none is likely to beat `rival`."""
+    values = frame.values
+    effort = frame.settings.effort
+    payloads = []
+    if values.size >= MIN_NUMBERED_VALUES and (rival is None or numberings.may_beat(samples, rival.quality)):
+        trials = (encode_numbered(frame, numbered) for numbered in numberings.numberings(samples))
+        payloads = [payload for payload in trials if payload]
+    least_bytes = min(map(len, payloads), default=math.inf)
+    if rival is not None:
+        least_bytes = min(least_bytes, len(rival.payload))
+    if effort == "best" or least_bytes > values.nbytes or stored.may_beat(values, STORED_DOUBT * least_bytes):
+        payloads.append(stored.encode(values, effort))
+    return min(payloads, key=len, default=None)
+
+
+def encode_nested(parts: np.ndarray) -> bytes:
+    """An exact payload to go inside another. It never needs a user's model."""
+    settings = Settings(LOSSLESS, "fast", "cpu")
+    if stored.is_constant(parts):
+        return stored.encode(parts, settings.effort)
+    frame = Frame(parts, Kind.STREAM if parts.ndim == 1 else Kind.GRID, settings, nested=True)
+    payload = smallest_exact(frame, normalise(frame))
+    assert payload is not None
+    return payload
+
+
+def samples_header(samples: Samples) -> bytes:
+    writer = Writer()
+    samples.restorer.write(writer, _store_nested if samples.stores_specials else encode_nested)
+    return bytes(writer)
+
+
+def _store_nested(parts: np.ndarray) -> bytes:
+    return stored.encode(parts, "default")
+
+
+def encode_numbered(frame: Frame, numbered: NumberedSamples) -> bytes | None:
+    """None if the numbers are too large, or no stack codes them."""
+    samples, numbering, numbers = numbered
+    number_range = _range_of(numbers, samples.restorer.valid)
+    if abs(number_range.middle) > MAX_NUMBERS_MIDDLE or number_range.reach > MAX_NUMBERS_REACH:
+        return None
+    outcome = find_stack(frame, _as_samples(numbered, number_range), Promise(bound=WHOLE_NUMBER_BOUND))
+    if outcome is None:
+        return None
+    writer = Writer([Codec.NUMBERED, numbering.kind])
+    outcome.outline.write(writer)
+    writer.extend(samples_header(samples))
+    numbering.write(writer)
+    number_range.write(writer)
+    return bytes(writer) + outcome.stream
+
+
+def _range_of(numbers: np.ndarray, valid: np.ndarray | None) -> NumberRange:
+    used = numbers if valid is None else numbers[valid]
+    if not used.size:
+        return NumberRange(0, 0)
+    low, high = int(used.min()), int(used.max())
+    return NumberRange(middle=(low + high) // 2, reach=(high - low + 1) // 2)
+
+
+def _as_samples(numbered: NumberedSamples, number_range: NumberRange) -> Samples:
+    """The numbers less their middle, as the samples that the stack estimates."""
+    samples, _, numbers = numbered
+    domain = number_range.domain
+    working = np.empty(numbers.shape, domain.real)
+    np.subtract(numbers, number_range.middle, working, dtype=np.int64, casting="unsafe")
+    if samples.restorer.valid is not None:
+        working[~samples.restorer.valid] = np.nan
+    return Samples(replace(samples.restorer, domain=domain), samples.parts, working, moments_of(working))

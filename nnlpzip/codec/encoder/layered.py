@@ -1,0 +1,66 @@
+"""Writes a lossy payload: a samples header, and a stack of layers that keeps the frame's promise."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.wire import Writer
+from nnlpzip.codec.encoder.exact.payloads import WHOLE_NUMBER_BOUND, samples_header
+from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
+from nnlpzip.codec.encoder.promises.promise import EXACT_BELOW, LEAST_ERROR, Promise, promise_for
+from nnlpzip.codec.encoder.protection import keeping_signs, protect
+from nnlpzip.codec.encoder.samples import Samples
+from nnlpzip.codec.encoder.search import find_stack
+
+EXACT_FLOAT64_SPAN = 2**53  # A float64 estimate cannot hold every integer of a wider range.
+
+
+class LayeredFrame(NamedTuple):
+    encoded: EncodedFrame
+    restorer: Restorer
+    is_empty: bool  # The estimate that was given needed no layer and no correction.
+
+
+def encode_layers(
+    frame: Frame, samples: Samples, first_byte: int, estimate: np.ndarray | None = None
+) -> LayeredFrame | None:
+    """None if no stack serves. `estimate` is of `Samples.values`, and the stack adds to it."""
+    if not frame.settings.target.named:
+        samples = protect(samples, frame)
+    samples, promise = promise_for(samples, frame)
+    if _leaves_no_error(frame, samples, promise):
+        return None
+    signed = keeping_signs(samples, frame)
+    header = samples_header(signed)
+    stack_bytes = None if frame.budget_bytes is None else frame.budget_bytes - 1 - len(header)
+    if estimate is not None:
+        # No budget is too small here: an estimate that serves as it is may need no payload, not even the header.
+        estimate = signed.restorer.arranged(estimate)
+    elif stack_bytes is not None and stack_bytes < 1:
+        return None
+    outcome = find_stack(frame, samples, promise, stack_bytes, estimate)
+    if outcome is None:
+        return None
+    writer = Writer([first_byte])
+    outcome.outline.write(writer)
+    encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), signed.quality_of(outcome.errors))
+    return LayeredFrame(encoded, signed.restorer, is_empty=not outcome.stream)
+
+
+def _leaves_no_error(frame: Frame, samples: Samples, promise: Promise) -> bool:
+    """Whether the promise allows so little error that none is cheaper, or layers cannot keep it."""
+    domain = samples.restorer.domain
+    moments = samples.moments
+    if not moments.count or promise.bound == 0:
+        return True
+    if domain.integer and promise.bound == WHOLE_NUMBER_BOUND:
+        return True
+    if domain.from_low and domain.bounds[1] >= EXACT_FLOAT64_SPAN and frame.budget_bytes is None:
+        return True
+    allowed = promise.bound
+    if allowed is None:
+        allowed = promise.total.allowed[0] if promise.total else math.inf
+    typical_spacing = float(domain.spacing(np.hypot(moments.mean, moments.deviation)))
+    return allowed < max(EXACT_BELOW * typical_spacing, LEAST_ERROR)
