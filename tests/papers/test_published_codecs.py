@@ -103,9 +103,9 @@ def test_decoding_needs_no_torch(tmp_path):
 
 def test_the_decoders_import_no_encoder():
     script = (
-        "import sys, nnlpzip; before = set(sys.modules);"
+        "import sys;"
         "from nnlpzip.papers.ldpc import payload; from nnlpzip.papers.bottleneck import correction, payload;"
-        "print([name for name in set(sys.modules) - before if '.encoder' in name and name.startswith('nnlpzip')])"
+        "print([name for name in sys.modules if '.encoder' in name and name.startswith('nnlpzip')])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
 
