@@ -99,7 +99,15 @@ class _Cache(caching.NullCache):
 
     def _file(self, signature: Any, generator: Any) -> KernelFile:
         variant = _short_hash(self._module, signature, generator.magic_tuple(), _TOOLS, _CONFIG.BOUNDSCHECK)
-        return KernelFile(f"{self._name}-{variant}", _short_hash(stamp(self._module)), _CONFIG.CACHE_DIR)
+        stamps = [stamp(module) for module in sorted({self._module, *_tuple_modules(signature)})]
+        return KernelFile(f"{self._name}-{variant}", _short_hash(*stamps), _CONFIG.CACHE_DIR)
+
+
+def _tuple_modules(signature: Any) -> list[str]:
+    """Where the named tuples among the arguments come from. Their methods are compiled into the kernel."""
+    tuples: list[Any] = [arg for arg in signature if isinstance(arg, types.BaseNamedTuple)]
+    modules = [arg.instance_class.__module__ for arg in tuples]
+    return [module for module in modules if sources.is_ours(module)]
 
 
 def _short_hash(*key: object) -> str:

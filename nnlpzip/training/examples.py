@@ -7,15 +7,19 @@ import numpy as np
 from nnlpzip.codec.bitstream.entropy.indices import CONTEXT_SHIFT, EMPTY, ESCAPE, LOW_BITS_MASK
 from nnlpzip.codec.bitstream.network import model
 from nnlpzip.codec.bitstream.network.inference import INPUT_WORDS, OUTPUT_WORDS, evaluate
-from nnlpzip.codec.bitstream.passes.work import BATCH_CODED, RUN_NETWORK, RUN_SEARCH, Hooked, Work
+from nnlpzip.codec.bitstream.passes.context import SPREAD_MARGIN
+from nnlpzip.codec.bitstream.passes.transform import MEAN_OUTPUT_GAIN
 from nnlpzip.codec.bitstream.trellis import Code
 from nnlpzip.codec.encoder.layers.layer import Engine
 from nnlpzip.codec.encoder.passes.branches import search_batch
+from nnlpzip.codec.encoder.passes.work import BATCH_CODED, RUN_NETWORK, RUN_SEARCH, Hooked, Work
 from nnlpzip.kernels.simd import LANES
 
 # The columns of an example's labels.
-BASE, RESIDUAL, EXCESS, WEIGHT = range(4)
-
+BASE = 0  # The base scale.
+RESIDUAL = 1  # The target, before the network moved its mean.
+EXCESS = 2  # How far the target of a point of magnitude 1 lies beyond its context's centroid; else NaN.
+WEIGHT = 3  # 0 for a cell that is not valid.
 
 Examples = tuple[np.ndarray, np.ndarray, np.ndarray]  # Inputs (vector, lane, input), labels likewise, pass types.
 
@@ -56,7 +60,7 @@ class Recorder(Hooked):
     def on_stage(self, stage: int, pass_type: int, n_vectors: int) -> None:
         work = self.work
         if stage == RUN_NETWORK:
-            evaluate(self._model.packed[pass_type], work.inputs, work.outputs, n_vectors)
+            evaluate(self._model.packed[pass_type], work.batch.inputs, work.batch.outputs, n_vectors)
             self._has_outputs = True
         elif stage == RUN_SEARCH:
             search_batch(self.code, work, n_vectors)
@@ -68,14 +72,16 @@ class Recorder(Hooked):
 
     def _count(self, work: Work, valid: np.ndarray) -> None:
         n_samples = valid.size
-        points, tables = work.points[:n_samples], work.tables[:n_samples]
+        points = work.points[:n_samples]
+        tables = work.tables[:n_samples]
         parities = work.subsets[:n_samples] & 1
-        index, n_low = (np.abs(points) + 1) >> 1, (tables & LOW_BITS_MASK) * valid.ravel()
+        index = (np.abs(points) + 1) >> 1
+        n_low = (tables & LOW_BITS_MASK) * valid.ravel()
         contexts = (tables >> CONTEXT_SHIFT).astype(np.int64)
         rows = contexts * model.ROWS_PER_CONTEXT + (parities if self.code.n_states > 1 else 2)
         symbols = np.minimum(np.where(n_low > 0, (2 * index - (points > 0) - parities) >> n_low, index), ESCAPE)
         np.add.at(self.counts.reshape(-1), rows * model.ALPHABET + symbols, 1.0)
-        for size, rebuilt in ((1, work.ones), (2, work.twos)):
+        for size, rebuilt in ((1, work.batch.ones), (2, work.batch.twos)):
             at = np.flatnonzero((np.abs(points) == size) & (self.code.n_states > 1))
             beyond = work.targets[at] * np.sign(points[at]) - rebuilt[at] / model.POINT_UNIT
             for column, weights in enumerate((None, beyond)):
@@ -83,17 +89,15 @@ class Recorder(Hooked):
 
     def _keep(self, work: Work, pass_type: int, valid: np.ndarray) -> None:
         kept = slice(len(valid))
-        base, target, point = (array.reshape(-1, LANES)[kept] for array in (work.bases, work.targets, work.points))
-        shift = (
-            work.outputs.reshape(-1, OUTPUT_WORDS // LANES, LANES)[kept, model.MEAN]
-            * (base + 0.5)
-            * (0.25 / model.UNIT)
+        batch = work.batch
+        base, target, point, one = (
+            array.reshape(-1, LANES)[kept] for array in (batch.bases, work.targets, batch.points, batch.ones)
         )
-        own_pull = work.outputs.reshape(-1, OUTPUT_WORDS // LANES, LANES)[kept, model.PULL].clip(
-            -model.UNIT, model.UNIT
-        )
-        unpulled = (work.ones.reshape(-1, LANES)[kept] - own_pull) / model.POINT_UNIT
-        excess = np.where(np.abs(point) == 1, target * point - unpulled, np.nan)
-        quads = work.inputs.view(np.uint8).reshape(-1, INPUT_WORDS // LANES, LANES, 4)[kept]
-        labels = np.stack([base, target + shift, excess, valid], axis=-1).astype(np.float32)
+        outputs = batch.outputs.reshape(-1, OUTPUT_WORDS // LANES, LANES)[kept]
+        mean_move = outputs[:, model.MEAN] * (base + SPREAD_MARGIN) * MEAN_OUTPUT_GAIN
+        centroid_shift = outputs[:, model.PULL].clip(-model.UNIT, model.UNIT)
+        context_centroid = (one - centroid_shift) / model.POINT_UNIT
+        excess = np.where(np.abs(point) == 1, target * point - context_centroid, np.nan)
+        quads = batch.inputs.view(np.uint8).reshape(-1, INPUT_WORDS // LANES, LANES, 4)[kept]
+        labels = np.stack([base, target + mean_move, excess, valid], axis=-1).astype(np.float32)
         self._recent.append(((quads - model.INPUT_ZERO).view(np.int8), labels, np.full(len(valid), pass_type)))

@@ -19,15 +19,14 @@ from nnlpzip.arrays import Kind
 from nnlpzip.codec.bitstream.domain import real_shape, working_shape
 from nnlpzip.codec.bitstream.layers.plan import Plan, Pyramid, uniform_plan
 from nnlpzip.codec.bitstream.trellis import ROUNDING
-from nnlpzip.codec.encoder import presets as effort
-from nnlpzip.codec.encoder import search
+from nnlpzip.codec.encoder import presets, search
 from nnlpzip.codec.encoder.kinds import classify
 from nnlpzip.codec.encoder.planning import planner
 
 
 def with_options(**changes: object) -> AbstractContextManager:
-    means = effort.PRESETS["default"]
-    return mock.patch.dict(effort.PRESETS, default=means._replace(options=means.options._replace(**changes)))
+    preset = presets.PRESETS["default"]
+    return mock.patch.dict(presets.PRESETS, default=preset._replace(options=preset.options._replace(**changes)))
 
 
 def with_plan(plan: Plan) -> AbstractContextManager:
@@ -49,7 +48,8 @@ def measure(case: Case, change: AbstractContextManager) -> tuple[int, float, flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    rows, regrets = defaultdict(lambda: defaultdict(list)), defaultdict(list)
+    rows = defaultdict(lambda: defaultdict(list))
+    regrets = defaultdict(list)
     for case in cases(parser.parse_args().folder, ("rmse",)):
         array = case.array
         shape = working_shape(real_shape(array.shape, array.dtype), classify(array.shape, array) == Kind.STREAM)

@@ -1,5 +1,6 @@
-"""The transforms against their definitions, and the entropy coder at its edges."""
+"""The transforms against their definitions, and the entropy coder and the pass loop at their edges."""
 
+import numba
 import numpy as np
 import pytest
 import scipy.fft
@@ -8,9 +9,12 @@ import scipy.ndimage
 import nnlpzip
 from nnlpzip.codec.bitstream.entropy import numbers, rans
 from nnlpzip.codec.bitstream.layers.plan import Pyramid
-from nnlpzip.codec.bitstream.passes import pyramid
+from nnlpzip.codec.bitstream.passes import pyramid, walk
 from nnlpzip.codec.bitstream.transforms import filters, mdct
 from nnlpzip.codec.bitstream.transforms.cosines import cosines_along
+from nnlpzip.codec.encoder.passes.analysis import Analysis
+from nnlpzip.codec.encoder.passes.pass_encoder import PassEncoder
+from nnlpzip.kernels import jit, stamps
 
 CDF_97_LOW = [0.6029490182363579, 0.2668641184428723, -0.07822326652898785, -0.01686411844287495, 0.02674875741080976]
 
@@ -44,7 +48,7 @@ def test_the_root_is_what_the_9_7_filter_leaves(shape):
         for axis in range(expected.ndim):
             expected = scipy.ndimage.correlate1d(expected, taps, axis, mode="mirror")
         expected = expected[level.coarse_cells]
-    assert np.allclose(pyramid.Analysis(plane, noise(*shape), 1).root, expected.ravel(), atol=1e-4)
+    assert np.allclose(Analysis(plane, noise(*shape), 1).root, expected.ravel(), atol=1e-4)
 
 
 @pytest.mark.parametrize(("count", "n_states"), [(50, 1), (3000, 4), (40_001, 32)])
@@ -58,10 +62,29 @@ def test_a_stream_of_any_length_holds_certain_and_rare_symbols(count, n_states):
 
 
 def test_running_out_of_room_for_records_changes_nothing(monkeypatch):
-    field, tries, real = noise(400, 400).cumsum(0), [], pyramid._code_levels
+    field = noise(400, 400).cumsum(0)
+    tries = []
+    real = pyramid.LevelWalk.code
     expected = nnlpzip.compress(field, snr=60)
-    monkeypatch.setattr(pyramid, "_code_levels", lambda *arguments: tries.append(real(*arguments)) or tries[-1])
-    for module in ("encoder.layers.layer", "bitstream.passes.pyramid"):
+    monkeypatch.setattr(pyramid.LevelWalk, "code", lambda *arguments: tries.append(real(*arguments)) or tries[-1])
+    for module in ("encoder.layers.layer", "encoder.passes.plane"):
         monkeypatch.setattr(f"nnlpzip.codec.{module}.usual_records", lambda *_: 20_000)
     assert nnlpzip.compress(field, snr=60) == expected
     assert not tries[0] and tries[-1]
+
+
+def test_the_pass_loop_imports_nothing_of_the_encoder():
+    assert not [name for name in stamps.dependencies(pyramid.__name__) if name.startswith("nnlpzip.codec.encoder")]
+
+
+def test_only_the_encoders_pass_loop_is_stamped_with_the_encoders_sources(monkeypatch):
+    def file_names():
+        signatures = (numba.typeof(PassEncoder(0, 0, 0, 0)),), (numba.typeof(None),)
+        generator = walk.code_levels.targetctx.codegen()
+        return [walk.code_levels._cache._file(signature, generator)._name for signature in signatures]
+
+    encoder, decoder = file_names()
+    monkeypatch.setattr(jit, "stamp", lambda name: b"edited" if name == PassEncoder.__module__ else stamps.stamp(name))
+    edited_encoder, edited_decoder = file_names()
+    assert len({encoder, edited_encoder, decoder}) == 3
+    assert edited_decoder == decoder

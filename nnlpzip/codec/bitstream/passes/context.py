@@ -21,7 +21,10 @@ from nnlpzip.codec.bitstream.passes.geometry import (
     FACES,
     GROUP_ENDS,
     GROUPS,
+    N_FACES,
     N_GROUPS,
+    N_SIGNED_NEIGHBOURS,
+    SCALE_MAP_GROUP,
     SIGNED,
     TAPS,
 )
@@ -42,27 +45,46 @@ from nnlpzip.kernels.simd import (
     where,
 )
 
-MIN_BASE = 0.0625  # In steps, as are all magnitudes here.
-LOG_FLOOR = 0.125
-MAX_BASE = float(1 << 24)
-LOG_SHIFT = 18  # Leaves BYTE_UNIT of a float's bits to the octave.
-ROUNDER, ROUNDER_BITS = 3 << 22, 0x4B400000  # Adding it to a float leaves the nearest whole number in the low bits.
-SIGNED_INPUTS = [15, *range(17, 32)]  # The inputs that change sign with the data.
-SHAPE_BITS = 8  # The shape output spans one table in 2**SHAPE_BITS.
+MIN_BASE_SCALE = 0.0625  # In steps, as are all magnitudes here.
+MAX_BASE_SCALE = 2.0**24  # Keeps the scale of a damaged stream finite.
+N_SCALE_WEIGHTS = N_GROUPS + 1  # One for each group, and a constant.
+SPREAD_MARGIN = 0.5  # A sample's spread is its base scale and this.
+LOG_INPUT_FLOOR = 0.125  # Added to a magnitude before its logarithm is taken.
+LOG_INPUT_SHIFT = 18  # Leaves BYTE_UNIT of a float's bits to the octave.
+SOFT_INPUT_DAMPING = 0.25  # Values are divided by the spread and this share of their size, which bounds them.
+FIRST_LATTICE_SCALE = 14  # That of shape 0: from it on, a cell is on a lattice. See LATTICE_SCALES.
+LATTICE_SCALES_PER_SHAPE = 3  # It grows by this with each shape,
+MAX_LATTICE_SCALE_LESS_SHAPE = 18  # but never exceeds the shape by more than this.
+
+# The network's inputs. They are bytes, and are written four at a time.
+GROUP_INPUTS = 0  # The first of N_GROUPS: the logarithm of each group's mean magnitude, against the base scale.
+BASE_SCALE_INPUT = 12  # The logarithm of the base scale.
+CONSTANT_WEIGHT_INPUT = 13  # The constant among the scale weights, if they are not the defaults.
+MISSING_FACES_INPUT = 14  # How many of the six cells around are not valid.
+MEAN_INPUT = 15  # What the taps predict.
+ROUNDING_INPUT = 16  # Whether the code is plain rounding.
+TAP_INPUTS = 17  # The first of three: the values of the nearest taps.
+RESIDUAL_INPUTS = 20  # The first of N_SIGNED_NEIGHBOURS: their residuals.
+
+SIGNED_INPUTS = [MEAN_INPUT, *range(TAP_INPUTS, RESIDUAL_INPUTS + N_SIGNED_NEIGHBOURS)]  # They flip with the data.
+GROUP_MEANS_SIZE = N_GROUPS * LANES
+_MAX_OCTAVES = 32  # Above the lowest scale. It lies past the last table, and keeps products within an int16.
+_FLOAT_BIAS = 127  # Of a float32's exponent.
+_ROUNDER = 3 << 22  # Adding it to a float32 leaves the nearest whole number in the low bits,
+_ROUNDER_BITS = 0x4B400000  # above these.
 
 
 class Predictor(NamedTuple):
-    """The linear models that the encoder fitted for one pass."""
+    """The linear model of one pass's base scale."""
 
-    taps: np.ndarray  # float32 (MAX_TAPS,): the mean, from neighbouring values
-    scales: np.ndarray  # float32 (N_GROUPS + 1,): the base scale, from each group's mean magnitude and a constant
+    scales: np.ndarray  # float32 (N_SCALE_WEIGHTS,): the weights of the groups' mean magnitudes, and a constant
     shares: np.ndarray  # float32 (N_GROUPS,): what takes each group's sum to a mean in steps
 
 
 @inlined
 def log2_units(positive: Vector) -> Vector:
     """UNIT * log2, exact at powers of two and linear between them."""
-    return (reinterpret(positive, int32) >> 15) - 127 * UNIT
+    return (reinterpret(positive, int32) >> 15) - _FLOAT_BIAS * UNIT
 
 
 @inlined
@@ -73,7 +95,8 @@ def tap(values: np.ndarray, columns: np.ndarray, at: int, index: int, centre: Ve
 
 @inlined
 def linear_mean(values: np.ndarray, columns: np.ndarray, at: int, weights: np.ndarray, n_taps: int) -> Vector:
-    centre, mean = load(values, at + columns[CENTRE]), splat(0, float32)
+    centre = load(values, at + columns[CENTRE])
+    mean = splat(0, float32)
     for index in range(n_taps):
         weight = weights[uint64(index)]
         if weight != 0:
@@ -86,33 +109,40 @@ def base_scale(
     phases: Phases, columns: np.ndarray, at: int, predictor: Predictor, means: np.ndarray, lazy: bool
 ) -> Vector:
     """Put each group's mean magnitude in `means`, and weigh them. If `lazy`, skip the groups of no weight."""
-    _, scales, shares = predictor
-    base, start = splat(scales[N_GROUPS] + float32(MIN_BASE), float32), GROUPS
-    for group in range(N_GROUPS - 1):
-        end, summed = columns[uint64(GROUP_ENDS + group)], splat(0, float32)
+    scales, shares = predictor
+    base = splat(scales[N_GROUPS] + float32(MIN_BASE_SCALE), float32)
+    start = GROUPS
+    for group in range(SCALE_MAP_GROUP):
+        end = columns[uint64(GROUP_ENDS + group)]
         if not lazy or scales[group] != 0:
+            summed = splat(0, float32)
             while start < end:  # Every group has an even number of members.
-                summed += magnitude(load(phases.residuals, at + columns[uint64(start)])) + magnitude(
-                    load(phases.residuals, at + columns[uint64(start + 1)])
-                )
+                first = load(phases.residuals, at + columns[uint64(start)])
+                second = load(phases.residuals, at + columns[uint64(start + 1)])
+                summed += magnitude(first) + magnitude(second)
                 start += 2
             summed *= shares[group]
             base += summed * scales[group]
             store(means, group * LANES, summed)
         start = end
-    hint = load(phases.hints, at) * shares[N_GROUPS - 1] if phases.hints.size else splat(0, float32)
-    store(means, (N_GROUPS - 1) * LANES, hint)
-    return minimum(base + hint * scales[N_GROUPS - 1], MAX_BASE)
+    mapped = load(phases.scale_map, at) * shares[SCALE_MAP_GROUP] if phases.scale_map.size else splat(0, float32)
+    store(means, SCALE_MAP_GROUP * LANES, mapped)
+    return minimum(base + mapped * scales[SCALE_MAP_GROUP], MAX_BASE_SCALE)
 
 
 @inlined
 def _signed_input(value: Vector) -> Vector:
-    return reinterpret(value + float32(ROUNDER), int32) - (ROUNDER_BITS - INPUT_ZERO)
+    return reinterpret(value + float32(_ROUNDER), int32) - (_ROUNDER_BITS - INPUT_ZERO)
 
 
 @inlined
 def _log_input(value: Vector, origin: Vector) -> Vector:
-    return (reinterpret(value + LOG_FLOOR, int32) - origin) >> LOG_SHIFT
+    return (reinterpret(value + LOG_INPUT_FLOOR, int32) - origin) >> LOG_INPUT_SHIFT
+
+
+@inlined
+def _store_inputs(inputs: np.ndarray, start: int, first_input: int, four: tuple[Vector, ...]) -> None:
+    store(inputs, start + (first_input >> 2) * LANES, pack_quads(four[0], four[1], four[2], four[3]))
 
 
 @inlined
@@ -122,57 +152,87 @@ def gather_inputs(
     at: int,
     step: float,
     predictor: Predictor,
-    flags: tuple[bool, bool],
+    fitted: bool,
+    rounding: bool,
     means: np.ndarray,
     inputs: np.ndarray,
     start: int,
 ) -> Vector:
     """Write the network's inputs for the 32 cells from `at` on, and return their base scale."""
-    fitted, rounding = flags
     base = base_scale(phases, columns, at, predictor, means, False)
-    origin = reinterpret(base + LOG_FLOOR, int32) - (INPUT_ZERO << LOG_SHIFT)
-    for quad in range(3):
-        first = 4 * quad * LANES
-        a, b = _log_input(load(means, first), origin), _log_input(load(means, first + LANES), origin)
-        c, d = _log_input(load(means, first + 2 * LANES), origin), _log_input(load(means, first + 3 * LANES), origin)
-        store(inputs, start + quad * LANES, pack_quads(a, b, c, d))
+    origin = reinterpret(base + LOG_INPUT_FLOOR, int32) - (INPUT_ZERO << LOG_INPUT_SHIFT)
+    spread = (base + float32(SPREAD_MARGIN)) * step
 
-    level = (origin >> LOG_SHIFT + 1) - 127 * BYTE_UNIT // 2 + 3 * INPUT_ZERO // 2
-    constant = (_log_input(splat(predictor.scales[N_GROUPS], float32), origin) >> 1) + INPUT_ZERO // 2
-    constant = constant if fitted else splat(INPUT_ZERO + BYTE_UNIT, int32)
+    for quad in range(N_GROUPS // 4):
+        _store_inputs(inputs, start, GROUP_INPUTS + 4 * quad, _group_inputs(means, 4 * quad, origin))
+
+    log_base = (origin >> LOG_INPUT_SHIFT + 1) - _FLOAT_BIAS * BYTE_UNIT // 2 + 3 * INPUT_ZERO // 2
+    log_constant = (_log_input(splat(predictor.scales[N_GROUPS], float32), origin) >> 1) + INPUT_ZERO // 2
+    constant_weight = log_constant if fitted else splat(INPUT_ZERO + BYTE_UNIT, int32)
     n_valid = load(phases.valid, at + columns[FACES])
-    for face in range(1, 6):
+    for face in range(1, N_FACES):
         n_valid += load(phases.valid, at + columns[FACES + face])
-    spread, mean = (base + float32(0.5)) * step, load(phases.values, at)
-    soft_mean = _signed_input(mean * float32(BYTE_UNIT) / (spread + magnitude(mean) * float32(0.25)))
-    n_missing = INPUT_ZERO + (6 - convert(n_valid, int32)) * BYTE_UNIT
-    store(inputs, start + 3 * LANES, pack_quads(level, constant, n_missing, soft_mean))
+    missing_faces = INPUT_ZERO + (N_FACES - convert(n_valid, int32)) * BYTE_UNIT
+    mean = load(phases.values, at)
+    soft_mean = _signed_input(mean * float32(BYTE_UNIT) / (spread + magnitude(mean) * float32(SOFT_INPUT_DAMPING)))
+    _store_inputs(inputs, start, BASE_SCALE_INPUT, (log_base, constant_weight, missing_faces, soft_mean))
 
-    centre = load(phases.values, at + columns[CENTRE])
-    a, b = tap(phases.values, columns, at, 0, centre), tap(phases.values, columns, at, 1, centre)
-    c = tap(phases.values, columns, at, 2, centre)
-    per_size = float32(BYTE_UNIT) / (spread + (magnitude(a) + magnitude(b) + magnitude(c)) * float32(0.25))
-    a, b, c = _signed_input(a * per_size), _signed_input(b * per_size), _signed_input(c * per_size)
-    store(inputs, start + 4 * LANES, pack_quads(splat(INPUT_ZERO + BYTE_UNIT * rounding, int32), a, b, c))
+    is_rounding = splat(INPUT_ZERO + BYTE_UNIT * rounding, int32)
+    first_tap, second_tap, third_tap = _tap_inputs(phases.values, columns, at, spread)
+    _store_inputs(inputs, start, ROUNDING_INPUT, (is_rounding, first_tap, second_tap, third_tap))
 
     per_spread = float32(BYTE_UNIT) / spread
-    for quad in range(3):
-        first = SIGNED + 4 * quad
-        a = _signed_input(load(phases.residuals, at + columns[first]) * per_spread)
-        b = _signed_input(load(phases.residuals, at + columns[first + 1]) * per_spread)
-        c = _signed_input(load(phases.residuals, at + columns[first + 2]) * per_spread)
-        d = _signed_input(load(phases.residuals, at + columns[first + 3]) * per_spread)
-        store(inputs, start + (5 + quad) * LANES, pack_quads(a, b, c, d))
+    for quad in range(N_SIGNED_NEIGHBOURS // 4):
+        residuals = _residual_inputs(phases.residuals, columns, at, SIGNED + 4 * quad, per_spread)
+        _store_inputs(inputs, start, RESIDUAL_INPUTS + 4 * quad, residuals)
     return base
+
+
+@inlined
+def _group_inputs(means: np.ndarray, first: int, origin: Vector) -> tuple[Vector, ...]:
+    return (
+        _log_input(load(means, first * LANES), origin),
+        _log_input(load(means, (first + 1) * LANES), origin),
+        _log_input(load(means, (first + 2) * LANES), origin),
+        _log_input(load(means, (first + 3) * LANES), origin),
+    )
+
+
+@inlined
+def _tap_inputs(values: np.ndarray, columns: np.ndarray, at: int, spread: Vector) -> tuple[Vector, ...]:
+    centre = load(values, at + columns[CENTRE])
+    first = tap(values, columns, at, 0, centre)
+    second = tap(values, columns, at, 1, centre)
+    third = tap(values, columns, at, 2, centre)
+    size = magnitude(first) + magnitude(second) + magnitude(third)
+    per_size = float32(BYTE_UNIT) / (spread + size * float32(SOFT_INPUT_DAMPING))
+    return _signed_input(first * per_size), _signed_input(second * per_size), _signed_input(third * per_size)
+
+
+@inlined
+def _residual_inputs(
+    residuals: np.ndarray, columns: np.ndarray, at: int, first: int, per_spread: Vector
+) -> tuple[Vector, ...]:
+    return (
+        _signed_input(load(residuals, at + columns[first]) * per_spread),
+        _signed_input(load(residuals, at + columns[first + 1]) * per_spread),
+        _signed_input(load(residuals, at + columns[first + 2]) * per_spread),
+        _signed_input(load(residuals, at + columns[first + 3]) * per_spread),
+    )
 
 
 @inlined
 def choose_table(log_scale: Vector, shape: Vector, valid: Vector) -> Vector:
     """The `table` of entropy/indices.py. Cells that are not valid get the narrowest, where a zero is nearly free."""
-    above_lowest = convert(minimum(maximum(log_scale - LOWEST_OCTAVE * UNIT, 0), 32 * UNIT), int16)
+    above_lowest = convert(minimum(maximum(log_scale - LOWEST_OCTAVE * UNIT, 0), _MAX_OCTAVES * UNIT), int16)
     scale = above_lowest * (SCALES_PER_OCTAVE // 2) >> 7
     past = minimum(scale - N_PLAIN_SCALES, MAX_SHIFT * SCALES_PER_OCTAVE - 1)
     octaves = past * 171 >> 10  # Divides by SCALES_PER_OCTAVE.
     scale = where(past >= 0, N_PLAIN_SCALES + past - octaves * SCALES_PER_OCTAVE, scale)
-    lattice = where(scale >= minimum(14 + 3 * shape, 18 + shape), splat(LATTICE, int16), 0)  # LATTICE_SCALES
-    return where(valid, scale * N_SHAPES + shape << CONTEXT_SHIFT | lattice | where(past >= 0, octaves + 2, 0), EMPTY)
+    lattice_scale = minimum(
+        FIRST_LATTICE_SCALE + LATTICE_SCALES_PER_SHAPE * shape, MAX_LATTICE_SCALE_LESS_SHAPE + shape
+    )
+    lattice = where(scale >= lattice_scale, splat(LATTICE, int16), 0)
+    n_low_bits = where(past >= 0, octaves + 2, 0)
+    context = scale * N_SHAPES + shape
+    return where(valid, context << CONTEXT_SHIFT | lattice | n_low_bits, EMPTY)

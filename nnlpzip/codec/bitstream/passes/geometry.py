@@ -1,8 +1,8 @@
 """Where the cells of a pyramid level lie in memory, and which neighbours each pass may look at.
 
 A level of up to three axes splits into cosets by the parity of its active axes; coset 0 is the coarser level.
-Each coset is padded, flattened with odd strides, and dealt into two phases, which makes a checkerboard. A pass
-codes one phase. So a pass is one contiguous run, and each of its neighbours is that run moved by a constant.
+Each coset is padded, flattened with odd strides, and dealt into two phases: a phase is one checkerboard half of a
+coset. A pass codes one phase. So it is one contiguous run, and each of its neighbours is that run moved by a constant.
 """
 
 import functools
@@ -11,43 +11,56 @@ import math
 from enum import IntEnum
 from typing import NamedTuple
 
-import numba  # noqa: F401 (before its submodules, or two threads can deadlock importing it)
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from nnlpzip.codec.bitstream.layers.plan import Pyramid
 from nnlpzip.codec.bitstream.transforms.filters import GAINS
 from nnlpzip.codec.bitstream.transforms.portable import power_of_two
 from nnlpzip.kernels.jit import inlined
 from nnlpzip.kernels.simd import LANES
+from nnlpzip.kernels.tuples import as_tuple
 
-ROOT_CELLS, PLAIN_ROOT_CELLS = 32, 128  # The pyramid stops at this size.
+MAX_ROOT_CELLS = 32  # A pyramid stops at this size,
+MAX_PLAIN_ROOT_CELLS = 128  # and a plain one at this.
+LINE_PADS = (12, 13)  # Cells before and after a coset of one axis, which can afford distant neighbours.
+ROW_PADS = (1, 2)  # Cells before and after each row of any other coset.
+PREDICTION_STEP_CODES_PER_AXIS = 11  # Each prediction level makes coarser levels' steps finer by this, per active axis,
+MAX_PREDICTION_STEP_CODES = 112  # up to this. Both count OCTAVE_STEPS to the octave.
 
-MAX_TAPS = 32
-N_SIGNED = 12
-GROUP_SIZES = (8, 6, 2, 2, 2, 2, 2, 2, 4, 6, 6)  # At most
-N_GROUPS = len(GROUP_SIZES) + 1  # The last is the hint.
+MAX_TAPS = 32  # The neighbours that can predict a cell's mean.
+N_SIGNED_NEIGHBOURS = 12  # Those whose residuals the network sees.
+N_FACES = 6  # Those in the cell's own coset whose validity it sees.
+MAX_GROUP_SIZES = (8, 6, 2, 2, 2, 2, 2, 2, 4, 6, 6)  # Of the groups of neighbours that predict a cell's scale.
+SCALE_MAP_GROUP = len(MAX_GROUP_SIZES)  # One more group is the cell's place in the scale map.
+N_GROUPS = SCALE_MAP_GROUP + 1  # With that one.
+STRAIGHT_DISTANCE_WEIGHT = 11  # Neighbours are ranked by their squared distance times this if they lie along an axis,
+DIAGONAL_DISTANCE_WEIGHT = 20  # and times this if not.
 
-# The columns of `Level.passes`. Offsets are relative to the pass's own cell.
-PASS_TYPE, OWN_START, CENTRE, N_TAPS, COARSE_TAPS = range(5)
-GROUP_ENDS = 5
-TAPS = GROUP_ENDS + len(GROUP_SIZES)
+FIRST_PASS_TYPES = {(1, 1): 0, (2, 1): 2, (2, 2): 4, (3, 1): 10, (3, 2): 12, (3, 3): 18}  # By (n_axes, n_active).
+PASS_TYPES_PER_PYRAMID = 32  # Each kind of pyramid has a range of pass types.
+SPECTRUM_PASS_RANGE = 3  # So has the finest level of an MDCT plane.
+
+# The columns of `Level.passes`, which no stream holds. A neighbour is given as an offset from the pass's own cell.
+PASS_TYPE = 0
+OWN_START = 1  # Where the pass's first vector lies in the level's phases.
+CENTRE = 2  # The coarse neighbour at the same position.
+N_TAPS = 3
+COARSE_TAPS = 4  # One bit for each tap from which the centre is subtracted.
+GROUP_ENDS = 5  # For each group, the column after its last member.
+TAPS = GROUP_ENDS + len(MAX_GROUP_SIZES)
 SIGNED = TAPS + MAX_TAPS
-FACES = SIGNED + N_SIGNED
-GROUPS = FACES + 6
-N_COLUMNS = GROUPS + sum(GROUP_SIZES)
-
-_FIRST_PASS_TYPE = {(1, 1): 0, (2, 1): 2, (2, 2): 4, (3, 1): 10, (3, 2): 12, (3, 3): 18}
-_SPECTRUM = 3  # Pass types of the finest level of an MDCT plane, after those of each kind of pyramid.
+FACES = SIGNED + N_SIGNED_NEIGHBOURS
+GROUPS = FACES + N_FACES
+N_COLUMNS = GROUPS + sum(MAX_GROUP_SIZES)
 
 
-class Source(IntEnum):
+class NeighbourKind(IntEnum):
     COARSE = 0
     EARLIER = 1  # A coset that is already coded.
     SAME = 2  # The first phase of the pass's own coset.
 
 
-class Layout(NamedTuple):
+class LevelLayout(NamedTuple):
     """A level as the kernels see it: always three axes (z, y, x), of which x is always halved."""
 
     nz: int
@@ -76,7 +89,7 @@ class Level(NamedTuple):
     coarse_shape: tuple[int, ...]
     n_active: int  # The last axes are the active ones.
     pyramid: Pyramid
-    layout: Layout
+    layout: LevelLayout
     passes: np.ndarray  # int64 (pass, column)
 
     @property
@@ -87,19 +100,19 @@ class Level(NamedTuple):
 class Levels(NamedTuple):
     """All levels of a plane, for the kernels."""
 
-    layouts: np.ndarray  # int64 (depth, field of `Layout`)
+    layouts: np.ndarray  # int64 (depth, field of `LevelLayout`)
     passes: np.ndarray  # In coding order.
     gains: np.ndarray  # float32 (depth, way, coset)
     step_factors: np.ndarray  # Errors in a predicted level spread to finer ones, so coarse levels get finer steps.
 
 
-N_FIELDS = len(Layout._fields)
+N_FIELDS = len(LevelLayout._fields)
 DOWN, UP, AS_IS = range(3)  # The ways between a grid and its phases.
 
 
 @inlined
-def layout_of(levels: Levels, depth: int) -> Layout:
-    return Layout(*to_fixed_tuple(levels.layouts[depth], N_FIELDS))  # type: ignore[call-arg]
+def layout_of(levels: Levels, depth: int) -> LevelLayout:
+    return LevelLayout(*as_tuple(levels.layouts[depth], N_FIELDS))
 
 
 class Geometry(NamedTuple):
@@ -114,23 +127,39 @@ class Geometry(NamedTuple):
 def geometry_of(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectrum: bool) -> Geometry:
     levels = _levels(shape, n_active, pyramid, spectrum)
     layouts = np.zeros((len(levels), N_FIELDS), np.int64)
-    gains, codes = np.ones((len(levels), 3, 8), np.float32), [0]
-    start, first_pass = 0, sum(len(level.passes) for level in levels)
+    gains = np.ones((len(levels), 3, 8), np.float32)
+    start = n_vectors = 0
+    first_pass = sum(len(level.passes) for level in levels)
     for depth, level in enumerate(levels):
         first_pass -= len(level.passes)
         layouts[depth] = level.layout._replace(start=start, first_pass=first_pass)
         start += level.layout.size
+        n_vectors += len(level.passes) * level.layout.n_vectors
         if level.layout.lifted:
-            low, high = GAINS[min(depth, len(GAINS) - 1)]
-            odd_axes = [coset.bit_count() for coset in range(8)]
-            products = np.array([math.prod([low] * (level.n_active - n) + [high] * n) for n in odd_axes])
-            gains[depth, DOWN], gains[depth, UP] = products, 1 / products
-        gains[depth, UP, 0] *= not level.layout.predicted  # The base holds those cells.
-        codes.append(min(codes[-1] + 11 * level.n_active * level.layout.predicted, 112))
+            products = _wavelet_gains(depth, level.n_active)
+            gains[depth, DOWN] = products
+            gains[depth, UP] = 1 / products
+        if level.layout.predicted:
+            gains[depth, UP, 0] = 0  # The base holds those cells.
     passes = np.concatenate([np.empty((0, N_COLUMNS), np.int64), *(level.passes for level in levels[::-1])])
-    table = Levels(layouts, passes, gains, power_of_two(-np.array(codes[: max(len(levels), 1)])))
+    table = Levels(layouts, passes, gains, _step_factors(levels))
     largest = max((level.layout.size for level in levels), default=0)
-    return Geometry(levels, table, start, largest, sum(len(level.passes) * level.layout.n_vectors for level in levels))
+    return Geometry(levels, table, start, largest, n_vectors)
+
+
+def _wavelet_gains(depth: int, n_active: int) -> np.ndarray:
+    """For each coset."""
+    low, high = GAINS[min(depth, len(GAINS) - 1)]
+    odd_axes = [coset.bit_count() for coset in range(8)]
+    return np.array([math.prod([low] * (n_active - n_odd) + [high] * n_odd) for n_odd in odd_axes])
+
+
+def _step_factors(levels: tuple[Level, ...]) -> np.ndarray:
+    codes = [0]
+    for level in levels[:-1]:
+        finer = PREDICTION_STEP_CODES_PER_AXIS * level.n_active if level.layout.predicted else 0
+        codes.append(min(codes[-1] + finer, MAX_PREDICTION_STEP_CODES))
+    return power_of_two(-np.array(codes))
 
 
 def _levels(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectrum: bool) -> tuple[Level, ...]:
@@ -138,47 +167,68 @@ def _levels(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectrum: b
     n_active = sum(size > 1 for size in shape[len(shape) - n_active :])
     shape = tuple(size for size in shape if size > 1)
     pyramid = pyramid if n_active else Pyramid.PLAIN
-    if math.prod(shape) <= (PLAIN_ROOT_CELLS if pyramid == Pyramid.PLAIN else ROOT_CELLS):
+    if math.prod(shape) <= (MAX_PLAIN_ROOT_CELLS if pyramid == Pyramid.PLAIN else MAX_ROOT_CELLS):
         return ()
     level = _level(shape, n_active or len(shape), pyramid, spectrum)
     return (level, *_levels(level.coarse_shape, level.n_active, pyramid, False))
 
 
 def _pads(n_axes: int) -> tuple[int, int]:
-    """Cells before and after each row of a coset. A line can afford neighbours that are much further away."""
-    return (12, 13) if n_axes == 1 else (1, 2)
+    return LINE_PADS if n_axes == 1 else ROW_PADS
 
 
 def _level(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectrum: bool) -> Level:
     n_axes = len(shape)
     coarse_shape = shape[: n_axes - n_active] + tuple((size + 1) // 2 for size in shape[n_axes - n_active :])
-    cz, cy, cx = (1,) * (3 - n_axes) + coarse_shape
-    before, after = _pads(n_axes)
-    row_stride = (cx + before + after) | 1
-    plane_stride = (cy + before + after) * row_stride | 1
-    reach = (plane_stride * (2 if n_active == 3 else 1) * (n_axes > 2)) + 2 * row_stride * (n_axes > 1) + after
-    guard = -(-reach // (2 * LANES)) * LANES
-    n_vectors = -(-((cz - 1) * plane_stride + (cy - 1) * row_stride + cx) // (2 * LANES))
-    phase_size = ((2 * guard) // LANES + n_vectors | 1) * LANES  # An odd count spreads the phases over the cache.
-    nz, ny, nx = (1,) * (3 - n_axes) + shape
-    layout = Layout(
-        *(nz, ny, nx, int(n_active > 2), int(n_active > 1)),
-        *(plane_stride, row_stride, 2 * guard, phase_size, n_vectors, before, after),
-        *(n_axes, int(pyramid == Pyramid.WAVELET), int(pyramid == Pyramid.PREDICTION)),
-        *(phase_size << (n_active + 1), (2 << n_active) - 2),
-    )
+    layout = _layout(shape, coarse_shape, n_active, pyramid)
 
     passes, cells = _neighbourhoods(n_axes, n_active, pyramid == Pyramid.PLAIN)
     passes = passes.copy()
     colour = np.arange(len(passes))[:, None] % 2
-    moved = colour + cells[..., 1:] @ np.array([plane_stride, row_stride, 1])
-    addresses = (2 * cells[..., 0] + moved % 2) * phase_size + moved // 2
+    moved = colour + cells[..., 1:] @ np.array([layout.plane_stride, layout.row_stride, 1])
+    addresses = (2 * cells[..., 0] + moved % 2) * layout.phase_size + moved // 2
     own = addresses[:, OWN_START].copy()
     for columns in (slice(CENTRE, CENTRE + 1), slice(TAPS, None)):
         passes[:, columns] = addresses[:, columns] - own[:, None]
-    passes[:, OWN_START] = own + guard
-    passes[:, PASS_TYPE] += 32 * (_SPECTRUM if spectrum else pyramid)
+    passes[:, OWN_START] = own + layout.origin // 2
+    passes[:, PASS_TYPE] += PASS_TYPES_PER_PYRAMID * (SPECTRUM_PASS_RANGE if spectrum else pyramid)
     return Level(shape, coarse_shape, n_active, pyramid, layout, passes)
+
+
+def _layout(shape: tuple[int, ...], coarse_shape: tuple[int, ...], n_active: int, pyramid: Pyramid) -> LevelLayout:
+    n_axes = len(shape)
+    nz, ny, nx = (1,) * (3 - n_axes) + shape
+    cz, cy, cx = (1,) * (3 - n_axes) + coarse_shape
+    before, after = _pads(n_axes)
+    row_stride = (cx + before + after) | 1
+    plane_stride = (cy + before + after) * row_stride | 1
+    reach = after  # How far a neighbour can lie from its cell.
+    if n_axes > 1:
+        reach += 2 * row_stride
+    if n_axes > 2:
+        reach += 2 * plane_stride if n_active == 3 else plane_stride
+    guard = -(-reach // (2 * LANES)) * LANES
+    n_vectors = -(-((cz - 1) * plane_stride + (cy - 1) * row_stride + cx) // (2 * LANES))
+    phase_size = ((2 * guard) // LANES + n_vectors | 1) * LANES  # An odd count spreads the phases over the cache.
+    return LevelLayout(
+        nz=nz,
+        ny=ny,
+        nx=nx,
+        halve_z=int(n_active > 2),
+        halve_y=int(n_active > 1),
+        plane_stride=plane_stride,
+        row_stride=row_stride,
+        origin=2 * guard,
+        phase_size=phase_size,
+        n_vectors=n_vectors,
+        pad_before=before,
+        pad_after=after,
+        n_axes=n_axes,
+        lifted=int(pyramid == Pyramid.WAVELET),
+        predicted=int(pyramid == Pyramid.PREDICTION),
+        size=phase_size << (n_active + 1),
+        n_passes=(2 << n_active) - 2,
+    )
 
 
 def coset_order(n_active: int) -> list[int]:
@@ -193,21 +243,21 @@ def _neighbourhoods(n_axes: int, n_active: int, plain: bool) -> tuple[np.ndarray
     passes = np.zeros((2 * len(cosets), N_COLUMNS), np.int64)
     cells = np.zeros((*passes.shape, 4), np.int64)
     for index, (coset, colour) in enumerate(itertools.product(cosets, (0, 1))):
-        known, sources, steps = _known_cells(n_axes, n_active, coset, colour)
-        coarse = sources == Source.COARSE
+        known, kinds, steps = _known_cells(n_axes, n_active, coset, colour)
+        coarse = kinds == NeighbourKind.COARSE
         # Coarse cells hold the signal itself unless the pyramid is plain, so only their differences are taps.
         relative = coarse & (not plain)
         same_plane = ~steps[:, : 3 - n_active].any(1)
         taps = np.flatnonzero(~relative | (same_plane & known.any(1)))[:MAX_TAPS]
-        groups = _groups(sources, steps, coset.bit_count())
+        groups = _groups(kinds, steps, coset.bit_count())
         members = np.concatenate(groups)
 
-        passes[index, PASS_TYPE] = _FIRST_PASS_TYPE[n_axes, n_active] + index
+        passes[index, PASS_TYPE] = FIRST_PASS_TYPES[n_axes, n_active] + index
         passes[index, N_TAPS] = len(taps)
         passes[index, COARSE_TAPS] = (relative[taps] << np.arange(len(taps))).sum()
         passes[index, GROUP_ENDS:TAPS] = GROUPS + np.cumsum([len(group) for group in groups])
         cells[index, TAPS : TAPS + len(taps)] = known[taps]
-        cells[index, SIGNED:FACES] = known[np.argsort(relative, kind="stable")[:N_SIGNED]]
+        cells[index, SIGNED:FACES] = known[np.argsort(relative, kind="stable")[:N_SIGNED_NEIGHBOURS]]
         cells[index, GROUPS : GROUPS + len(members)] = known[members]
         cells[index, [OWN_START, *range(FACES, GROUPS)], 0] = coset
         for axis in range(3 - n_axes, 3):
@@ -216,32 +266,35 @@ def _neighbourhoods(n_axes: int, n_active: int, plain: bool) -> tuple[np.ndarray
 
 
 def _known_cells(n_axes: int, n_active: int, coset: int, colour: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What is coded before a pass, nearest first: each cell, its source, and its step in the level's own grid."""
+    """What is coded before a pass, nearest first: each cell, its kind, and its step in the level's own grid."""
     before, after = _pads(n_axes)
-    reaches = [0 if axis < 3 - n_axes else 2 * after if axis >= 3 - n_active else 1 for axis in range(3)]
+    reaches = [0] * (3 - n_axes) + [1] * (n_axes - n_active) + [2 * after] * n_active
     steps = np.indices([2 * reach + 1 for reach in reaches]).reshape(3, -1).T - reaches
     active = (np.arange(3) >= 3 - n_active).astype(np.int64)
     bits = np.array([2, 1, 0])
     positions = steps + (coset >> bits & 1)
-    moves, cosets = positions >> active, (positions & active) @ (1 << bits)
+    moves = positions >> active
+    cosets = (positions & active) @ (1 << bits)
     ranks = np.argsort(coset_order(n_active))
     is_coarse = (cosets == 0) & (moves >= -before).all(1)
     is_earlier = (cosets > 0) & (ranks[cosets] < ranks[coset])
     is_same = (cosets == coset) & (moves.sum(1) % 2 == 1) & (colour == 1)
-    distances = ((steps * (2 - active)) ** 2).sum(1) * np.where(np.count_nonzero(steps, axis=1) == 1, 11, 20)
+    weights = np.where(np.count_nonzero(steps, axis=1) == 1, STRAIGHT_DISTANCE_WEIGHT, DIAGONAL_DISTANCE_WEIGHT)
+    distances = ((steps * (2 - active)) ** 2).sum(1) * weights
     order = np.argsort(distances, kind="stable")
     order = order[(is_coarse | is_earlier | is_same)[order]]
-    return np.column_stack([cosets, moves])[order], (is_earlier + 2 * is_same)[order], steps[order]
+    kinds = np.select([is_earlier, is_same], [NeighbourKind.EARLIER, NeighbourKind.SAME], NeighbourKind.COARSE)
+    return np.column_stack([cosets, moves])[order], kinds[order], steps[order]
 
 
-def _groups(sources: np.ndarray, steps: np.ndarray, n_odd_axes: int) -> list[np.ndarray]:
+def _groups(kinds: np.ndarray, steps: np.ndarray, n_odd_axes: int) -> list[np.ndarray]:
     """Sets of neighbours whose mean magnitudes tell the scale. Those along each axis stand apart."""
-    coarse, earlier, same = (sources == source for source in Source)
+    coarse, earlier, same = (kinds == kind for kind in NeighbourKind)
     along = [(np.count_nonzero(steps, axis=1) == 1) & (steps[:, axis] != 0) for axis in range(3)]
     wanted = [coarse, coarse, *(line & earlier for line in along), *(line & same for line in along)]
     wanted += [earlier, earlier, same]
-    sizes = (1 << n_odd_axes, *GROUP_SIZES[1:])
-    free = np.ones(len(sources), bool)
+    sizes = (1 << n_odd_axes, *MAX_GROUP_SIZES[1:])
+    free = np.ones(len(kinds), bool)
     groups = []
     for cells, size in zip(wanted, sizes, strict=True):
         groups.append(np.flatnonzero(cells & free)[:size])

@@ -1,16 +1,15 @@
-"""Moves a level between its grid and its phases (see geometry.py)."""
+"""Moves a level between its grid and its phases, the checkerboard halves of its cosets (see geometry.py)."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy import float32, uint64
 
-from nnlpzip.codec.bitstream.passes.geometry import Layout
+from nnlpzip.codec.bitstream.passes.geometry import LevelLayout
 from nnlpzip.codec.bitstream.transforms import filters
 from nnlpzip.kernels.jit import helper, inlined
 from nnlpzip.kernels.simd import (
     LANES,
-    Vector,
     fill,
     interleave,
     load,
@@ -20,30 +19,28 @@ from nnlpzip.kernels.simd import (
     store,
     store_up_to,
     unzip,
-    where,
 )
 
 
 class Phases(NamedTuple):
     values: np.ndarray  # float32: what is rebuilt so far
     residuals: np.ndarray  # float32: the quantized innovations
-    targets: np.ndarray  # float32: what the encoder is to code
+    targets: np.ndarray  # float32: what the encoder is to code; empty in a decoder
     valid: np.ndarray  # uint8: 0 for padding and for masked cells
-    hints: np.ndarray  # float32: the expected magnitudes; empty if there are none
+    scale_map: np.ndarray  # float32: the expected magnitudes; empty if there is none
 
 
 @inlined
-def _address(layout: Layout, coset: int, position: int) -> int:
+def _address(layout: LevelLayout, coset: int, position: int) -> int:
     return (2 * coset + (position & 1)) * layout.phase_size + (position >> 1)
 
 
 @inlined
-def _row(layout: Layout, z: int, y: int) -> tuple[int, int]:
+def _row(layout: LevelLayout, z: int, y: int) -> tuple[int, int]:
     """The coset of a grid row's even cells, and the row's flat position in it."""
     coset = (z & layout.halve_z) << 2 | (y & layout.halve_y) << 1
-    return coset, layout.origin + (z >> layout.halve_z) * layout.plane_stride + (
-        y >> layout.halve_y
-    ) * layout.row_stride
+    position = layout.origin + (z >> layout.halve_z) * layout.plane_stride + (y >> layout.halve_y) * layout.row_stride
+    return coset, position
 
 
 @inlined
@@ -53,7 +50,7 @@ def _deal_line(
     count: int,
     gain: float,
     phases: np.ndarray,
-    layout: Layout,
+    layout: LevelLayout,
     coset: int,
     position: int,
 ) -> None:
@@ -71,13 +68,16 @@ def split(
     grid: np.ndarray,
     phases: np.ndarray,
     coarse: np.ndarray,
-    layout: Layout,
+    layout: LevelLayout,
     gains: np.ndarray,
     lifted: bool,
     lines: np.ndarray,
 ) -> None:
     """Copy a flat grid's details into their phases, and its coarse cells into `coarse` unless that is empty."""
-    nx, area, pitch, n_coarse = layout.nx, layout.ny * layout.nx, filters.pitch_of(layout.nx), 0
+    nx = layout.nx
+    area = layout.ny * layout.nx
+    pitch = filters.pitch_of(layout.nx)
+    n_coarse = 0
     batch = filters.batch_of(nx)
     if lifted and layout.halve_z:
         filters.lift_rows(grid, 0, layout.nz, area, False)
@@ -107,13 +107,15 @@ def merge(
     phases: np.ndarray,
     grid: np.ndarray,
     base: np.ndarray,
-    layout: Layout,
+    layout: LevelLayout,
     gains: np.ndarray,
     lifted: bool,
     lines: np.ndarray,
 ) -> None:
     """Undo `split`, with the coarse cells in their phases. Add `base` unless it is empty."""
-    nx, area, pitch = layout.nx, layout.ny * layout.nx, filters.pitch_of(layout.nx)
+    nx = layout.nx
+    area = layout.ny * layout.nx
+    pitch = filters.pitch_of(layout.nx)
     batch = filters.batch_of(nx)
     for z in range(layout.nz):
         for first in range(0, layout.ny, batch):
@@ -122,7 +124,8 @@ def merge(
                 coset, position = _row(layout, z, first + row)
                 ahead, behind = _address(layout, coset, position), _address(layout, coset, position + 1)
                 for odd in range(2):
-                    gain, place = gains[uint64(coset + odd)], row * pitch + odd * (lines.size // 3)
+                    gain = gains[uint64(coset + odd)]
+                    place = row * pitch + odd * (lines.size // 3)
                     for x in range(0, pitch, 2 * LANES):
                         at = odd * 2 * layout.phase_size + (x >> 1)
                         low, high = interleave(load(phases, ahead + at), load(phases, behind + at))
@@ -140,10 +143,14 @@ def merge(
 
 
 @helper
-def interpolate(coarse: np.ndarray, base: np.ndarray, layout: Layout, whole: bool, lines: np.ndarray) -> None:
+def interpolate(coarse: np.ndarray, base: np.ndarray, layout: LevelLayout, whole: bool, lines: np.ndarray) -> None:
     """The level's grid from its coarse cells; if `whole`, in whole numbers."""
-    nx, area, pitch, start = layout.nx, layout.ny * layout.nx, filters.pitch_of(layout.nx), 0
-    batch, cy = filters.batch_of(nx), (layout.ny + layout.halve_y) >> layout.halve_y
+    nx = layout.nx
+    area = layout.ny * layout.nx
+    pitch = filters.pitch_of(layout.nx)
+    start = 0
+    batch = filters.batch_of(nx)
+    cy = (layout.ny + layout.halve_y) >> layout.halve_y
     for z in range(0, layout.nz, 1 + layout.halve_z):
         for first in range(0, cy, batch):
             n_rows = min(batch, cy - first)
@@ -156,16 +163,21 @@ def interpolate(coarse: np.ndarray, base: np.ndarray, layout: Layout, whole: boo
             filters.interpolate_rows(base, z * area, layout.ny, nx)
     if layout.halve_z:
         filters.interpolate_rows(base, 0, layout.nz, area)
-    for at in range(0, layout.nz * area * whole, LANES):
-        store(base, at, nearest(load(base, at)))
+    if whole:
+        for at in range(0, layout.nz * area, LANES):
+            store(base, at, nearest(load(base, at)))
 
 
 @helper
-def _place_coarse(coarse: np.ndarray, phases: np.ndarray, layout: Layout) -> None:
+def _place_coarse(coarse: np.ndarray, phases: np.ndarray, layout: LevelLayout) -> None:
     """Copy the coarser level into coset 0, repeating its edges into the padding."""
-    cz, cy = (layout.nz + layout.halve_z) >> layout.halve_z, (layout.ny + layout.halve_y) >> layout.halve_y
+    cz = (layout.nz + layout.halve_z) >> layout.halve_z
+    cy = (layout.ny + layout.halve_y) >> layout.halve_y
     cx = (layout.nx + 1) >> 1
-    before, after, has_z, has_y = layout.pad_before, layout.pad_after, int(layout.n_axes > 2), int(layout.n_axes > 1)
+    before = layout.pad_before
+    after = layout.pad_after
+    has_z = int(layout.n_axes > 2)
+    has_y = int(layout.n_axes > 1)
     for z in range(-has_z, cz + has_z + layout.halve_z):
         for y in range(-has_y, cy + 2 * has_y):
             at = (min(max(z, 0), cz - 1) * cy + min(max(y, 0), cy - 1)) * cx
@@ -178,9 +190,10 @@ def _place_coarse(coarse: np.ndarray, phases: np.ndarray, layout: Layout) -> Non
 
 
 @helper
-def prepare(phases: Phases, layout: Layout, coarse: np.ndarray, parents: np.ndarray, masked: bool) -> None:
+def prepare(phases: Phases, layout: LevelLayout, coarse: np.ndarray, parents: np.ndarray, masked: bool) -> None:
     """Make ready for the passes, given the coarser level and its residuals. If `masked`, `valid` is already set."""
-    size, first = layout.phase_size, layout.origin // 2
+    size = layout.phase_size
+    first = layout.origin // 2
     for start in range(0, phases.values.size, size):
         for array in (phases.values, phases.residuals):
             fill(array, start, start + (first if start >= 2 * size else first + layout.n_vectors * LANES), 0)
@@ -201,7 +214,7 @@ def prepare(phases: Phases, layout: Layout, coarse: np.ndarray, parents: np.ndar
 
 
 @helper
-def summarise_details(residuals: np.ndarray, layout: Layout) -> None:
+def summarise_details(residuals: np.ndarray, layout: LevelLayout) -> None:
     """Give the coarse cells the mean magnitude of the details beside them, as context for the next level."""
     size = layout.phase_size
     share = float32(1) / float32(residuals.size // (2 * size) - 1)
@@ -210,8 +223,3 @@ def summarise_details(residuals: np.ndarray, layout: Layout) -> None:
         for detail in range(at + 2 * size, residuals.size, 2 * size):
             summed += magnitude(load(residuals, detail))
         store(residuals, at, summed * share)
-
-
-@inlined
-def load_target(phases: Phases, at: int) -> Vector:
-    return where(load(phases.valid, at) != 0, load(phases.targets, at), 0)

@@ -1,36 +1,31 @@
-"""Walks the levels of one plane of coefficients, as the encoder or as the decoder."""
+"""Codes one plane of coefficients: its head, and then its levels from coarse to fine."""
 
-import functools
 import math
-import threading
 from dataclasses import dataclass, field
-from typing import NamedTuple, final
+from typing import NamedTuple
 
 import numpy as np
 from numpy import float32, int64
 
-from nnlpzip.arrays import USUAL_FRAME_VALUES, aligned
-from nnlpzip.codec.bitstream.entropy.indices import RECORDS_PER_INDEX
+from nnlpzip.arrays import aligned
 from nnlpzip.codec.bitstream.entropy.numbers import Stream
 from nnlpzip.codec.bitstream.layers.plan import Pyramid
 from nnlpzip.codec.bitstream.network.model import Model
-from nnlpzip.codec.bitstream.passes import profiles as hints
+from nnlpzip.codec.bitstream.passes.choices import PassChoices
 from nnlpzip.codec.bitstream.passes.geometry import Geometry, geometry_of
-from nnlpzip.codec.bitstream.passes.level import BUDGET
+from nnlpzip.codec.bitstream.passes.memory import Batch, phase_memory
 from nnlpzip.codec.bitstream.passes.phases import Phases
-from nnlpzip.codec.bitstream.passes.side import SIDE_RECORDS
-from nnlpzip.codec.bitstream.passes.walk import Grids, code_levels, take_apart, take_details
-from nnlpzip.codec.bitstream.passes.work import Work
+from nnlpzip.codec.bitstream.passes.scale_map import Profiles, code_scale_map
+from nnlpzip.codec.bitstream.passes.transform import PassMode
+from nnlpzip.codec.bitstream.passes.walk import Grids, code_levels, take_apart
 from nnlpzip.codec.bitstream.transforms.filters import new_lines
 from nnlpzip.codec.bitstream.transforms.holes import extend_into_holes
-from nnlpzip.codec.bitstream.trellis import Code
-from nnlpzip.codec.encoder.passes.options import PassOptions
-from nnlpzip.codec.encoder.rate import forecasts
 from nnlpzip.kernels.simd import LANES
 
-_NOTHING = np.empty(0, float32)
-_THREAD = threading.local()
-MAX_ROOT_INDEX = 1 << 40
+MAX_ROOT_INDEX = 1 << 40  # In magnitude.
+
+GRID_SLACK = 2 * LANES  # Speed only: lets kernels read whole vectors past a grid's last cell.
+NO_CELLS = np.empty(0, float32)
 
 
 class Plane(NamedTuple):
@@ -53,141 +48,149 @@ class Session:
 
     stream: Stream
     step: float
-    options: PassOptions
+    mode: PassMode
     model: Model
-    work: Work
-    progress: np.ndarray = field(default_factory=lambda: np.zeros(4))
+    batch: Batch
+    step_code: np.ndarray = field(default_factory=lambda: np.zeros(1, int64))  # That of the latest pass.
 
 
-def _new_grids(plane: Plane, encoding: bool) -> Grids:
-    finest, size = plane.geometry.levels[0], math.prod(plane.shape) + 2 * LANES
+class PlaneHead(NamedTuple):
+    """What comes before a plane's levels."""
+
+    scale_map: np.ndarray  # As phases; empty if there is none.
+    root: np.ndarray  # The coarsest cells, flat.
+    root_residuals: np.ndarray | float  # The magnitudes that they lend as context.
+
+
+def decode_plane(session: Session, plane: Plane) -> np.ndarray:
+    head = code_head(session, plane)
+    if not plane.geometry.levels:
+        return head.root.reshape(plane.shape)
+    session.stream.reserve(0)  # A stream that has run dry stops here.
+    walk = LevelWalk(session, plane, head, valid_phases(plane))
+    walk.code()
+    return walk.rebuilt
+
+
+def code_head(
+    session: Session, plane: Plane, profiles: Profiles | None = None, root: np.ndarray | None = None
+) -> PlaneHead:
+    """Only an encoder gives `profiles` and `root`."""
+    scale_map = NO_CELLS
+    if plane.pyramid == Pyramid.PLAIN and plane.geometry.levels:
+        grid = code_scale_map(session.stream, plane.shape, profiles, session.step)
+        if grid is not None:
+            scale_map = phases_of(plane, grid)[0]
+    return PlaneHead(scale_map, *_code_root(session, plane, root))
+
+
+def _code_root(session: Session, plane: Plane, wanted: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | float]:
+    """The coarsest cells are rounded and listed. Return them, and their residuals."""
+    levels, table, *_ = plane.geometry
+    step = session.step
+    if session.mode.code.n_states > 1:
+        step *= float(table.step_factors[-1])
+    spacing = 2 * step
+    smooth = (levels[-1] if levels else plane).pyramid != Pyramid.PLAIN
+    count = math.prod(levels[-1].coarse_shape if levels else plane.shape)
+
+    rounded = None if wanted is None else np.rint(wanted / np.float64(spacing))
+    indices = session.stream.numbers(rounded, count, -MAX_ROOT_INDEX, MAX_ROOT_INDEX, differences=smooth)
+    root = (indices * spacing).astype(float32)
+    if not smooth:
+        return root, root
+    return root, int(np.abs(indices[1:] - indices[:-1]).sum()) * step / count
+
+
+class LevelWalk:
+    """The levels of a plane that has some, ready to be coded. `valid` is what `valid_phases` gives."""
+
+    def __init__(
+        self, session: Session, plane: Plane, head: PlaneHead, valid: np.ndarray | None, targets: np.ndarray = NO_CELLS
+    ) -> None:
+        self._session = session
+        self._plane = plane
+        self._head = head
+        self._geometry = plane.geometry
+        size = self._geometry.level_size
+        values, residuals = phase_memory(size, plane.spectrum)
+        if valid is None:
+            valid = np.empty(size, np.uint8)
+        self._phases = Phases(values, residuals, targets, valid, head.scale_map)
+        self._grids = new_grids(plane)
+
+    @property
+    def rebuilt(self) -> np.ndarray:
+        return self._grids.values[: math.prod(self._plane.shape)].reshape(self._plane.shape)
+
+    def code(self, encoder: PassChoices | None = None) -> bool:
+        """False if an encoder ran out of room for its records. It may then try again."""
+        _, root, root_residuals = self._head
+        self._grids.values[: root.size] = root
+        self._grids.residuals[: root.size] = root_residuals
+        levels = self._geometry.levels
+        if self._plane.valid is None or self._plane.pyramid != Pyramid.PREDICTION:
+            return self._code_depths(len(levels) - 1, 0, encoder)
+
+        valid = self._plane.valid
+        coarse_valids = []
+        for level in levels:
+            valid = valid.reshape(level.shape)[level.coarse_cells]
+            coarse_valids.append(valid)
+        for depth, valid in reversed(list(enumerate(coarse_valids))):
+            if levels[depth].layout.predicted:
+                extend_into_holes(self._grids.values[: valid.size].reshape(valid.shape), valid)
+            if not self._code_depths(depth, depth, encoder):
+                return False
+        return True
+
+    def _code_depths(self, coarsest: int, finest: int, encoder: PassChoices | None) -> bool:
+        session = self._session
+        had_room: bool = code_levels(
+            session.stream.coder,
+            self._geometry.table,
+            (coarsest, finest),
+            self._phases,
+            self._plane.valid is not None,
+            self._grids,
+            session.step,
+            session.step_code,
+            session.mode,
+            session.model,
+            session.batch,
+            encoder,
+        )
+        return had_room
+
+
+def new_grids(plane: Plane) -> Grids:
+    geometry = plane.geometry
+    finest = geometry.levels[0]
+    size = math.prod(plane.shape) + GRID_SLACK
     return Grids(
-        aligned(size),
-        np.empty(math.prod(finest.coarse_shape) + 2 * LANES, float32),
-        aligned(size) if finest.layout.predicted else _NOTHING,
-        aligned(plane.geometry.level_size) if finest.layout.predicted and encoding else _NOTHING,
-        new_lines(max(plane.shape)),
-        np.empty(plane.geometry.level_size // LANES, int64),
+        values=aligned(size),
+        residuals=np.empty(math.prod(finest.coarse_shape) + GRID_SLACK, float32),
+        base=aligned(size) if finest.layout.predicted else NO_CELLS,
+        lines=new_lines(max(plane.shape)),
+        live=np.empty(geometry.level_size // LANES, int64),
     )
 
 
-def _phase_memory(plane: Plane) -> tuple[np.ndarray, np.ndarray]:
-    """For values and residuals. Each thread keeps that of a usual grid, since fresh pages take a tenth of its time.
-
-    A stream's other stages need more memory, so keeping any would raise its peak.
-    """
-    size, memory = plane.geometry.level_size, _THREAD.__dict__.get("memory", _NOTHING)
-    if memory.size < 2 * size:
-        memory = aligned(2 * size)
-        _THREAD.memory = memory if size <= 2 * USUAL_FRAME_VALUES and not plane.spectrum else _NOTHING
-    return memory[:size], memory[size : 2 * size]
-
-
-def _phases_of(plane: Plane, grid: np.ndarray, filtered: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def phases_of(plane: Plane, grid: np.ndarray, filtered: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The phases of all levels, and the root. Filtering spoils `grid`."""
-    geometry, flat = plane.geometry, grid.reshape(-1)
+    geometry = plane.geometry
+    flat = grid.reshape(-1)
     if not geometry.levels:
-        return _NOTHING, flat
+        return NO_CELLS, flat
     phases = aligned(geometry.size)
     coarse = flat if filtered else np.empty(math.prod(geometry.levels[0].coarse_shape), float32)
     take_apart(flat, geometry.table, filtered, phases, coarse, new_lines(max(plane.shape)))
     return phases, coarse[: math.prod(geometry.levels[-1].coarse_shape)].copy()
 
 
-def _valid_phases(plane: Plane) -> np.ndarray:
-    assert plane.valid is not None
-    return (_phases_of(plane, plane.valid.astype(float32))[0] > 0).view(np.uint8)
-
-
-@final
-class Analysis:
-    """The encoder's side of a plane: what each level should code, and what that is expected to cost."""
-
-    def __init__(self, plane: Plane, grid: np.ndarray, step: float) -> None:
-        """`grid` may be spoilt."""
-        self.plane, self._grid = plane, grid if plane.pyramid == Pyramid.PREDICTION else None
-        has_hints = plane.pyramid == Pyramid.PLAIN and plane.geometry.levels
-        self.profiles = hints.fit_profiles(grid, step) if has_hints else None
-        self.targets, self.root = _phases_of(plane, grid, plane.pyramid == Pyramid.WAVELET)
-
-    @functools.cached_property
-    def _details(self) -> np.ndarray:
-        """The phases as the passes will roughly see them."""
-        if self._grid is None or not self.targets.size:
-            return self.targets
-        details = np.zeros_like(self.targets)
-        take_details(self._grid.reshape(-1), self.plane.geometry.table, details, _new_grids(self.plane, True))
-        return details if self.plane.valid is None else details * _valid_phases(self.plane)
-
-    def expect(self, step: float, bits: bool) -> np.ndarray:
-        """For each pass in coding order, its expected squared error or bits at three steps around `step`."""
-        table = self.plane.geometry.table
-        results = np.empty((len(table.passes), 3))
-        forecasts.expect_passes(self._details, table, step, bits, results)
-        return results
-
-
-def usual_records(plane: Plane, code: Code) -> int:
-    """Room for a plane in which few indices escape their tables."""
-    n_vectors = plane.geometry.n_vectors
-    return n_vectors * (LANES + 2) + min(n_vectors, 4 * code.block_steps) * LANES * RECORDS_PER_INDEX + 2 * SIDE_RECORDS
-
-
-def code_plane(
-    session: Session, plane: Plane, analysis: Analysis | None = None, forecasts: np.ndarray | None = None
-) -> np.ndarray:
-    """Return the plane as the decoder rebuilds it. Only an encoder gives `analysis`, and `forecasts` to steer."""
-    geometry, stream, hint_phases = plane.geometry, session.stream, _NOTHING
-    if plane.pyramid == Pyramid.PLAIN and geometry.levels:
-        hint_grid = hints.code_hints(stream, plane.shape, analysis and analysis.profiles, session.step)
-        hint_phases = _NOTHING if hint_grid is None else _phases_of(plane, hint_grid)[0]
-        del hint_grid
-    root, residuals = _code_root(session, plane, analysis)
-    if not geometry.levels:
-        return root.reshape(plane.shape)
-
-    size = geometry.level_size
-    valid = np.empty(size, np.uint8) if plane.valid is None else _valid_phases(plane)
-    phases = Phases(*_phase_memory(plane), analysis.targets if analysis else _NOTHING, valid, hint_phases)
-    grids, n_records = _new_grids(plane, stream.encoding), usual_records(plane, session.options.code)
-    forecasts = np.zeros((len(geometry.table.passes), 3)) if forecasts is None else forecasts
-    changed = stream.coder.state, forecasts, session.progress
-    saved = [array.copy() for array in changed] if stream.encoding else []
-    while True:
-        stream.reserve(n_records)
-        grids.values[: root.size], grids.residuals[: root.size] = root, residuals
-        if _code_levels(session, plane, phases, grids, forecasts):
-            return grids.values[: math.prod(plane.shape)].reshape(plane.shape)
-        n_records *= RECORDS_PER_INDEX
-        for array, old in zip(changed, saved, strict=True):
-            array[:] = old
-
-
-def _code_levels(session: Session, plane: Plane, phases: Phases, grids: Grids, forecasts: np.ndarray) -> bool:
-    coder, (levels, table, *_) = session.stream.coder, plane.geometry
-    rest = phases, plane.valid is not None, grids, session.step, session.options, session.model, session.work
-    if plane.valid is None or plane.pyramid != Pyramid.PREDICTION:
-        return bool(code_levels(coder, table, (len(levels) - 1, 0), *rest, forecasts, session.progress))
-    valids = [plane.valid]
-    for level in levels:
-        valids.append(valids[-1].reshape(level.shape)[level.coarse_cells])
-    for depth, valid in reversed(list(enumerate(valids[1:]))):
-        if levels[depth].layout.predicted:
-            extend_into_holes(grids.values[: valid.size].reshape(valid.shape), valid)
-        if not code_levels(coder, table, (depth, depth), *rest, forecasts, session.progress):
-            return False
-    return True
-
-
-def _code_root(session: Session, plane: Plane, analysis: Analysis | None) -> tuple[np.ndarray, np.ndarray | float]:
-    """The coarsest cells are rounded and listed. Return them, and the magnitudes that they lend as context."""
-    levels, table, *_ = plane.geometry
-    step = session.step * (float(table.step_factors[-1]) if session.options.code.n_states > 1 else 1)
-    spacing, smooth = 2 * step, (levels[-1] if levels else plane).pyramid != Pyramid.PLAIN
-    count = math.prod(levels[-1].coarse_shape if levels else plane.shape)
-    wanted = None if analysis is None else np.rint(analysis.root / np.float64(spacing))
-    indices = session.stream.numbers(wanted, count, -MAX_ROOT_INDEX, MAX_ROOT_INDEX, differences=smooth)
-    root = (indices * spacing).astype(float32)
-    if analysis is not None and not session.options.count_bits:
-        session.progress[BUDGET] -= np.square(root - analysis.root).sum()
-    return root, int(np.abs(indices[1:] - indices[:-1]).sum()) * step / count if smooth else root
+def valid_phases(plane: Plane) -> np.ndarray | None:
+    """1 for each valid cell in the phases of all levels; None if the plane has no mask."""
+    if plane.valid is None:
+        return None
+    phases, _ = phases_of(plane, plane.valid.astype(float32))
+    return (phases > 0).view(np.uint8)

@@ -1,20 +1,11 @@
 """A pass's side information: its step, its linear models, and which of its vectors hold anything."""
 
-import math
-
 import numpy as np
-from numpy import float32, float64, int64
+from numpy import float32, int64
 
-from nnlpzip.codec.bitstream.entropy.rans import (
-    ENCODING,
-    NUMBER_CONTEXTS,
-    Coder,
-    code_bit,
-    code_raw,
-    code_signed,
-    code_unsigned,
-)
-from nnlpzip.codec.bitstream.passes.context import MIN_BASE, Predictor, linear_mean
+from nnlpzip.codec.bitstream.entropy.rans import NUMBER_CONTEXTS, Coder, code_bit, code_raw, code_signed, code_unsigned
+from nnlpzip.codec.bitstream.passes.choices import PassChoices
+from nnlpzip.codec.bitstream.passes.context import MIN_BASE_SCALE, N_SCALE_WEIGHTS, Predictor, linear_mean
 from nnlpzip.codec.bitstream.passes.geometry import (
     CENTRE,
     GROUP_ENDS,
@@ -23,215 +14,270 @@ from nnlpzip.codec.bitstream.passes.geometry import (
     N_GROUPS,
     N_TAPS,
     OWN_START,
+    SCALE_MAP_GROUP,
     SIGNED,
 )
-from nnlpzip.codec.bitstream.passes.phases import Phases, load_target
+from nnlpzip.codec.bitstream.passes.phases import Phases
 from nnlpzip.codec.bitstream.transforms.portable import OCTAVE_STEPS, POWERS
-from nnlpzip.codec.encoder.passes.fitting import (
-    MAX_PRECISION,
-    MIN_PRECISION,
-    N_SCALES,
-    count_sampled,
-    fit_scales,
-    fit_taps,
-    sample_scales,
-)
-from nnlpzip.codec.encoder.passes.options import PassOptions
 from nnlpzip.kernels.jit import helper, inlined
-from nnlpzip.kernels.simd import (
-    LANES,
-    count_true,
-    fill,
-    load,
-    magnitude,
-    maximum,
-    nearest,
-    opaque,
-    scratch,
-    splat,
-    store,
-    total,
-    where,
-)
+from nnlpzip.kernels.simd import LANES, count_true, fill, load, magnitude, nearest, scratch, splat, store, total, where
 
-# Adaptive contexts: single bits first, then kinds of numbers.
-HAS_TAPS, ANY_LIVE, ALL_LIVE, HAS_GAIN, HAS_SCALES, LIVE = 0, 2, 4, 5, 6, 32
-TRIM, STEP, GAIN, NEAR_TAP, MIDDLE_TAP, FAR_TAP, SCALE = (NUMBER_CONTEXTS * index for index in range(3, 10))
-SIDE_RECORDS = 8192  # The most that a pass records beside its flags and indices.
+HAS_TAPS_CONTEXT = 0  # Of an adaptive bit. The next serves passes of more than SMALL_TAPS_PASS_VECTORS.
+ANY_LIVE_CONTEXT = 2  # The next serves passes of more than SMALL_LIVE_PASS_VECTORS.
+ALL_LIVE_CONTEXT = 4  # Whether every candidate is live.
+HAS_GAIN_CONTEXT = 5  # Whether the default scale weights get a gain.
+HAS_SCALE_WEIGHTS_CONTEXT = 6  # Whether the pass has scale weights of its own.
+LIVE_FLAG_CONTEXT = 32  # The first of 60: by activity, and by the flag before.
+TRIM_CONTEXT = 3 * NUMBER_CONTEXTS  # The first of a number's adaptive bits, as are those below.
+STEP_CHANGE_CONTEXT = 4 * NUMBER_CONTEXTS  # The change of the step code.
+SCALE_GAIN_CONTEXT = 5 * NUMBER_CONTEXTS  # The gain on the default scale weights.
+NEAR_TAP_CONTEXT = 6 * NUMBER_CONTEXTS  # The weights of taps before FIRST_MIDDLE_TAP,
+MIDDLE_TAP_CONTEXT = 7 * NUMBER_CONTEXTS  # of those before FIRST_FAR_TAP,
+FAR_TAP_CONTEXT = 8 * NUMBER_CONTEXTS  # and of the rest.
+SCALE_WEIGHT_CONTEXT = 9 * NUMBER_CONTEXTS  # The first scale weight; each has contexts of its own.
 
-MIN_FITTED_VECTORS, SCANNED_VECTORS = 3, 256
-GAIN_BITS, SCALES_BITS = 120, 1500  # A pass must hold this much to pay for a gain, or for all its scale weights.
-TRIM_BITS, TRIMS_PER_OCTAVE = 3000, 16  # A larger one also pays to undo the rounding of those weights.
-ZERO_SCALE_CODE = 15  # Code c > 0 is the weight 2**((c - 15) / 2).
-DEFAULT_SCALES = np.array([3, 2, 2, 2, 2, 4, 4, 4, 3, 3, 4, 8], float32)
-ACTIVE_ENERGY = 1.0
-MOSTLY_LIVE = 0.97  # Past this share, flags cost as much as the zeros that they skip.
-LIVE_ENERGY = 2.2  # Below this, in steps squared above a floor of 1, a vector is not worth its indices.
+MIN_OWN_STEP_VECTORS = 24  # A smaller pass keeps the step of the one before.
+MAX_STEP_CODE = 24  # In magnitude. It counts OCTAVE_STEPS to the octave.
+MAX_POWER_OCTAVES = 31  # Where `clipped_power_of_two` clips.
+
+MIN_TAPS_VECTORS = 3  # A smaller pass has no taps.
+SMALL_TAPS_PASS_VECTORS = 32  # See HAS_TAPS_CONTEXT.
+TAP_COUNT_BITS = 5  # They hold the count less one.
+TAP_PRECISION_BITS = 4  # They hold the precision less MIN_TAP_PRECISION.
+MIN_TAP_PRECISION = 3  # The fractional bits of a tap's weight.
+MAX_TAP_PRECISION = MIN_TAP_PRECISION + (1 << TAP_PRECISION_BITS) - 1  # The most that can be sent.
+FIRST_MIDDLE_TAP = 4  # See NEAR_TAP_CONTEXT.
+FIRST_FAR_TAP = 12  # See MIDDLE_TAP_CONTEXT.
+
+SMALL_LIVE_PASS_VECTORS = 8  # See ANY_LIVE_CONTEXT.
+N_ACTIVITY_NEIGHBOURS = 8  # The signed neighbours that tell a vector's activity.
+DETAIL_ACTIVITY_EDGES = (0, 6, 16, 40, 100)  # Between the classes of those neighbours' total magnitude, in steps.
+COARSE_ACTIVITY_EDGES = (0, 5, 14, 40)  # Likewise for the centres.
+
+DEFAULT_SCALE_WEIGHTS = (3, 2, 2, 2, 2, 4, 4, 4, 3, 3, 4, 8)  # For each group, before they are made to sum to 1.
+MIN_SCALE_GAIN_VECTORS = 2  # With fewer live vectors, a pass keeps the default scale weights.
+MIN_SCALE_WEIGHTS_VECTORS = 16  # With fewer, it can only give them a gain.
+SCALE_WEIGHT_CODES_PER_OCTAVE = 2  # Of the weights, and of the gain.
+UNIT_SCALE_WEIGHT_CODE = 12  # The code of the weight 1. Code 0 is the weight 0.
+MAX_SCALE_WEIGHT_CODE = 64  # Larger codes are read as this.
+TRIM_CODES_PER_OCTAVE = 16  # The trim is a factor on all scale weights, which makes up for their rounding.
+
+SIDE_RECORDS = 8192  # Speed only: room for all that a pass records beside its flags and indices.
+PADDING = -1  # Stands for the flag of a vector that has no valid cell.
+_DEFAULT_WEIGHTS = np.array(DEFAULT_SCALE_WEIGHTS, float32)
 
 
 @inlined
-def power_of_two(code: int) -> float32:
-    """2**(code / OCTAVE_STEPS), the same on every machine."""
-    octaves = min(max(code // OCTAVE_STEPS, -31), 31)
-    return float32(POWERS[code % OCTAVE_STEPS] * (1 << (octaves + 31)) / (1 << 31))
+def clipped_power_of_two(code: int) -> float32:
+    """Q(code) in the format: `portable.power_of_two` as a float32, which no code of a damaged stream can overflow."""
+    octaves = min(max(code // OCTAVE_STEPS, -MAX_POWER_OCTAVES), MAX_POWER_OCTAVES)
+    return float32(POWERS[code % OCTAVE_STEPS] * (1 << (octaves + MAX_POWER_OCTAVES)) / (1 << MAX_POWER_OCTAVES))
 
 
-@helper
+@inlined
+def code_step(coder: Coder, step_code: int, wanted: int) -> int:
+    """The pass's step code, given that of the one before."""
+    change = code_signed(coder, STEP_CHANGE_CONTEXT, wanted - step_code)
+    return min(max(step_code + change, -MAX_STEP_CODE), MAX_STEP_CODE)
+
+
+@inlined
 def code_means(
     coder: Coder,
     phases: Phases,
     columns: np.ndarray,
-    n_vectors: int,
+    spare: np.ndarray,
     step: float,
-    options: PassOptions,
-    weights: np.ndarray,
-    active: np.ndarray,
-    design: np.ndarray,
+    whole: bool,
+    encoder: PassChoices | None,
 ) -> None:
-    """Code the pass's taps, and set its values to what they predict."""
+    """Code the pass's taps, and set its values to what they predict. `spare` has an item for each vector."""
     codes = scratch(MAX_TAPS, int64)
-    start, n_taps, precision = columns[OWN_START], 0, 0
-    if n_vectors >= MIN_FITTED_VECTORS:
-        stride, n_active = min(n_vectors // SCANNED_VECTORS, options.thinning // 3) | 1, 0
-        if coder.state[ENCODING] and options.n_taps:
-            n_active = _list_active(phases, start, n_vectors, stride, step, active)
-        if n_active >= MIN_FITTED_VECTORS:
-            n_tried = min(columns[N_TAPS], options.n_taps, 2 + n_active)
-            n_taps, precision = fit_taps(
-                phases, columns, active[:n_active], stride, step, n_tried, options.thinning, weights, codes, design
-            )
-        if code_bit(coder, HAS_TAPS + (n_vectors > 32), int64(n_taps > 0)):
-            n_taps = min(1 + code_raw(coder, n_taps - 1, 5), columns[N_TAPS])
-            precision = MIN_PRECISION + code_raw(coder, precision - MIN_PRECISION, 4)
+    weights = scratch(MAX_TAPS, float32)
+    n_taps = precision = 0
+    if spare.size >= MIN_TAPS_VECTORS:
+        fill(codes, 0, MAX_TAPS, 0)
+        if encoder is not None:
+            n_taps, precision = encoder.choose_taps(phases, columns, spare, step, codes)
+        n_taps = _code_taps(coder, columns, spare.size, n_taps, precision, codes, weights)
+    _set_means(phases, columns, spare.size, weights, n_taps, whole)
+
+
+@helper
+def _code_taps(
+    coder: Coder,
+    columns: np.ndarray,
+    n_vectors: int,
+    n_taps: int,
+    precision: int,
+    codes: np.ndarray,
+    weights: np.ndarray,
+) -> int:
+    """Set `weights`, and return their count."""
+    if not code_bit(coder, HAS_TAPS_CONTEXT + (n_vectors > SMALL_TAPS_PASS_VECTORS), int64(n_taps > 0)):
+        return 0
+    n_taps = min(1 + code_raw(coder, n_taps - 1, TAP_COUNT_BITS), columns[N_TAPS])
+    precision = MIN_TAP_PRECISION + code_raw(coder, precision - MIN_TAP_PRECISION, TAP_PRECISION_BITS)
     for index in range(n_taps):
-        context = NEAR_TAP if index < 4 else MIDDLE_TAP if index < 12 else FAR_TAP
-        weights[index] = code_signed(coder, context, codes[index]) / (1 << min(precision, MAX_PRECISION))
+        if index < FIRST_MIDDLE_TAP:
+            context = NEAR_TAP_CONTEXT
+        elif index < FIRST_FAR_TAP:
+            context = MIDDLE_TAP_CONTEXT
+        else:
+            context = FAR_TAP_CONTEXT
+        weights[index] = code_signed(coder, context, codes[index]) / (1 << precision)
+    return n_taps
+
+
+@helper
+def _set_means(
+    phases: Phases, columns: np.ndarray, n_vectors: int, weights: np.ndarray, n_taps: int, whole: bool
+) -> None:
+    start = columns[OWN_START]
+    end = start + n_vectors * LANES
     if not n_taps:
-        fill(phases.values, start, start + n_vectors * LANES, 0)
+        fill(phases.values, start, end, 0)
         return
-    for at in range(start, start + n_vectors * LANES, LANES):
+    for at in range(start, end, LANES):
         mean = linear_mean(phases.values, columns, at, weights, n_taps)
-        store(phases.values, at, where(load(phases.valid, at) != 0, nearest(mean) if options.whole else mean, 0))
+        store(phases.values, at, where(load(phases.valid, at) != 0, nearest(mean) if whole else mean, 0))
 
 
-@helper
-def _list_active(phases: Phases, start: int, n_vectors: int, stride: int, step: float, active: np.ndarray) -> int:
-    """The vectors with enough energy that predicting some of it would be felt. Taps are fitted to these alone."""
-    count = 0
-    for at in range(start, start + n_vectors * LANES, stride * LANES):
-        target = load_target(phases, at)
-        active[count] = at
-        count += total(target * target) > ACTIVE_ENERGY * step * step
-    return count
-
-
-@helper
+@inlined
 def code_live(
-    coder: Coder, phases: Phases, columns: np.ndarray, n_vectors: int, step: float, rounding: bool, live: np.ndarray
-) -> tuple[int, float]:
-    """List in `live` the vectors that get indices, and zero the others. Return their count and the others' error."""
-    start, per_step, encoding = columns[OWN_START], float32(1) / step, coder.state[ENCODING] != 0
-    n_live, n_valid, errors = 0, 0, splat(0, float32)
-    for vector in range(n_vectors):
-        at = start + vector * LANES
-        flag = int(count_true(load(phases.valid, at) != 0) > 0) - 1  # -1 marks a vector of padding.
-        if flag == 0 and encoding:
-            residual = load_target(phases, at) - load(phases.values, at)
-            energy = residual * residual * (per_step * per_step)
-            if rounding:
-                flag = int(count_true(magnitude(residual) > step) > 0)
-            else:
-                flag = opaque(total(maximum(energy - 1, 0)) > LIVE_ENERGY)
-            errors += energy * float32(1 - flag)
-        live[vector] = flag
-        n_valid, n_live = n_valid + (flag >= 0), n_live + (flag > 0)
-    any_live = n_valid > 0 and code_bit(coder, ANY_LIVE + (n_vectors > 8), int64(n_live > 0)) == 1
-    all_live = any_live and (n_valid == 1 or code_bit(coder, ALL_LIVE, int64(n_live > MOSTLY_LIVE * n_valid)) == 1)
+    coder: Coder, phases: Phases, columns: np.ndarray, live: np.ndarray, step: float, encoder: PassChoices | None
+) -> int:
+    """List in `live` where the vectors that get indices start, and zero the others. Return their count."""
+    n_candidates = 0
+    for vector in range(live.size):
+        is_candidate = count_true(load(phases.valid, columns[OWN_START] + vector * LANES) != 0) > 0
+        live[vector] = 0 if is_candidate else PADDING
+        n_candidates += is_candidate
+
+    any_live = all_live = False
+    if encoder is not None:
+        any_live, all_live = encoder.choose_live(phases, columns, step, live)
+    context = ANY_LIVE_CONTEXT + (live.size > SMALL_LIVE_PASS_VECTORS)
+    any_live = n_candidates > 0 and code_bit(coder, context, int64(any_live)) == 1
+    all_live = any_live and (n_candidates == 1 or code_bit(coder, ALL_LIVE_CONTEXT, int64(all_live)) == 1)
+    return _code_flags(coder, phases, columns, live, step, any_live, all_live)
+
+
+@helper
+def _code_flags(
+    coder: Coder, phases: Phases, columns: np.ndarray, live: np.ndarray, step: float, any_live: bool, all_live: bool
+) -> int:
+    """`live` comes with each vector's flag, and is overwritten by the list."""
+    start = columns[OWN_START]
+    per_step = float32(1) / step
     if any_live and not all_live:
-        for vector in range(n_vectors):  # Apart from the coding, so that neither waits for the other.
+        for vector in range(live.size):  # Apart from the coding, so that neither waits for the other.
             live[vector] |= _activity(phases, columns, start + vector * LANES, per_step) << 1
 
     n_live = flag = 0
-    for vector in range(n_vectors):
-        at, known = start + vector * LANES, live[vector]
-        if known < 0 or not any_live:
+    for vector in range(live.size):
+        at = start + vector * LANES
+        known = live[vector]
+        if known == PADDING or not any_live:
             flag = 0
+        elif all_live:
+            flag = 1
         else:
-            flag = 1 if all_live else code_bit(coder, LIVE + (known & -2) + flag, known & 1)
+            flag = code_bit(coder, LIVE_FLAG_CONTEXT + (known & -2) + flag, known & 1)
         live[n_live] = at
         n_live += flag
-        if not all_live or known < 0:
+        if not all_live or known == PADDING:
             store(phases.residuals, at, splat(0, float32))
-    return n_live, 0.0 if all_live else total(errors) * step * step
+    return n_live
 
 
 @inlined
 def _activity(phases: Phases, columns: np.ndarray, at: int, per_step: float) -> int:
-    """0 to 29: how much the vector's coarse cells hold, and how much its nearest details."""
+    """0 to 29: how much the vector's nearest details hold, and how much its coarse cells."""
     details = splat(0, float32)
-    for index in range(8):
+    for index in range(N_ACTIVITY_NEIGHBOURS):
         details += magnitude(load(phases.residuals, at + columns[SIGNED + index]))
-    near, coarse = total(details) * per_step, total(magnitude(load(phases.residuals, at + columns[CENTRE]))) * per_step
-    near_class = int64(near > 0) + (near > 6) + (near > 16) + (near > 40) + (near > 100)
-    return 5 * near_class + (coarse > 0) + (coarse > 5) + (coarse > 14) + (coarse > 40)
+    detail_total = total(details) * per_step
+    coarse_total = total(magnitude(load(phases.residuals, at + columns[CENTRE]))) * per_step
+    activity = 0
+    for edge in DETAIL_ACTIVITY_EDGES:
+        activity += detail_total > edge
+    activity *= len(COARSE_ACTIVITY_EDGES) + 1
+    for edge in COARSE_ACTIVITY_EDGES:
+        activity += coarse_total > edge
+    return activity
 
 
-@helper
+@inlined
 def code_scales(
     coder: Coder,
     phases: Phases,
     columns: np.ndarray,
     live: np.ndarray,
     step: float,
-    options: PassOptions,
     predictor: Predictor,
-    design: np.ndarray,
+    encoder: PassChoices | None,
 ) -> bool:
-    """Set the pass's scale weights: the defaults, the defaults with a gain, or fitted ones. True unless defaults."""
-    scales, fitted, sums = predictor.scales, scratch(N_SCALES, float64), scratch(N_SCALES, float64)
-    summed, start = float32(0), GROUPS
+    """Set the pass's scale weights: the defaults, the defaults with a gain, or its own. True unless defaults."""
+    _set_default_scales(columns, phases.scale_map.size > 0, step, predictor)
+    if live.size < MIN_SCALE_GAIN_VECTORS:
+        return False
+    codes = scratch(N_SCALE_WEIGHTS, int64)
+    for group in range(N_SCALE_WEIGHTS):
+        codes[group] = 0
+    has_weights = has_gain = False
+    factor_code = 0
+    if encoder is not None:
+        has_weights, has_gain, factor_code = encoder.choose_scales(phases, columns, live, step, predictor, codes)
+    return _code_scale_weights(coder, live.size, has_weights, has_gain, factor_code, codes, predictor.scales)
+
+
+@helper
+def _set_default_scales(columns: np.ndarray, has_scale_map: bool, step: float, predictor: Predictor) -> None:
+    scales, shares = predictor
+    summed = float32(0)
+    start = GROUPS
     for group in range(N_GROUPS):
-        end = columns[GROUP_ENDS + group] if group < N_GROUPS - 1 else start + phases.hints.size
-        scales[group] = DEFAULT_SCALES[group] if end > start else 0
-        predictor.shares[group] = float32(1) / step / float32(max(end - start, 1) if group < N_GROUPS - 1 else 1)
-        summed, start = summed + scales[group], end
+        n_members = int(has_scale_map) if group == SCALE_MAP_GROUP else columns[GROUP_ENDS + group] - start
+        scales[group] = _DEFAULT_WEIGHTS[group] if n_members else 0
+        shares[group] = float32(1) / step / float32(max(n_members, 1))
+        summed += scales[group]
+        start += n_members
     for group in range(N_GROUPS):
         scales[group] /= summed
-    scales[N_GROUPS] = MIN_BASE
-    if live.size < 2:
-        return False
+    scales[N_GROUPS] = MIN_BASE_SCALE
 
-    bits, gain, n_sampled = 0.0, 1.0, count_sampled(live.size, 32, options.thinning)
-    if coder.state[ENCODING]:
-        bits, gain = sample_scales(phases, columns, live, n_sampled, step, predictor, design)
-        if live.size >= 16 and bits > SCALES_BITS:
-            fit_scales(design, n_sampled, predictor.scales, gain, fitted, sums)
-    if live.size >= 16 and code_bit(coder, HAS_SCALES, int64(bits > SCALES_BITS)):
-        wanted_sum = rounded_sum = 1e-9
-        for group in range(N_SCALES):
+
+@helper
+def _code_scale_weights(
+    coder: Coder,
+    n_live: int,
+    has_weights: bool,
+    has_gain: bool,
+    factor_code: int,
+    codes: np.ndarray,
+    scales: np.ndarray,
+) -> bool:
+    """`scales` comes with the defaults. Return whether they were changed."""
+    if n_live >= MIN_SCALE_WEIGHTS_VECTORS and code_bit(coder, HAS_SCALE_WEIGHTS_CONTEXT, int64(has_weights)):
+        for group in range(N_SCALE_WEIGHTS):
             if scales[group] != 0:
-                wanted = _log_code(fitted[group], 2) + ZERO_SCALE_CODE if coder.state[ENCODING] else 0
-                code = min(code_unsigned(coder, SCALE + NUMBER_CONTEXTS * group, max(wanted - 3, 0)), 64)
-                scales[group] = power_of_two((code + 3 - ZERO_SCALE_CODE) * (OCTAVE_STEPS // 2)) if code else 0
-                wanted_sum, rounded_sum = (
-                    wanted_sum + fitted[group] * sums[group],
-                    rounded_sum + scales[group] * sums[group],
-                )
-        trim = (
-            _log_code(wanted_sum / rounded_sum, TRIMS_PER_OCTAVE) if coder.state[ENCODING] and bits > TRIM_BITS else 0
-        )
-        factor = power_of_two(code_signed(coder, TRIM, trim) * (OCTAVE_STEPS // TRIMS_PER_OCTAVE))
-        for group in range(N_SCALES):
-            scales[group] *= factor
-        return True
-    if not code_bit(coder, HAS_GAIN, int64(bits > GAIN_BITS)):
+                code = code_unsigned(coder, SCALE_WEIGHT_CONTEXT + NUMBER_CONTEXTS * group, codes[group])
+                scales[group] = scale_weight(code)
+        exponent = code_signed(coder, TRIM_CONTEXT, factor_code) * (OCTAVE_STEPS // TRIM_CODES_PER_OCTAVE)
+    elif code_bit(coder, HAS_GAIN_CONTEXT, int64(has_gain)):
+        exponent = code_signed(coder, SCALE_GAIN_CONTEXT, factor_code) * (OCTAVE_STEPS // SCALE_WEIGHT_CODES_PER_OCTAVE)
+    else:
         return False
-    factor = power_of_two(code_signed(coder, GAIN, _log_code(gain, 2)) * (OCTAVE_STEPS // 2))
-    for group in range(N_SCALES):
+    factor = clipped_power_of_two(exponent)
+    for group in range(N_SCALE_WEIGHTS):
         scales[group] *= factor
     return True
 
 
-@helper
-def _log_code(value: float, per_octave: int) -> int:
-    return round(math.log2(min(max(value, 1e-9), 1e9)) * per_octave)
+@inlined
+def scale_weight(code: int) -> float32:
+    if not code:
+        return float32(0)
+    above_unit = min(code, MAX_SCALE_WEIGHT_CODE) - UNIT_SCALE_WEIGHT_CODE
+    return clipped_power_of_two(above_unit * (OCTAVE_STEPS // SCALE_WEIGHT_CODES_PER_OCTAVE))

@@ -6,13 +6,13 @@ import torch
 
 from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.codec.bitstream.network.inference import INPUT_WORDS, OUTPUT_WORDS
-from nnlpzip.codec.bitstream.passes.work import RUN_NETWORK, RUN_SEARCH, Hooked, Work
 from nnlpzip.codec.bitstream.trellis import Code, count_lanes
 from nnlpzip.codec.encoder.layers.layer import Engine
 from nnlpzip.codec.encoder.passes.rmd import FLOOR, RENORMALISE_STEPS, UNREACHABLE
+from nnlpzip.codec.encoder.passes.work import RUN_NETWORK, RUN_SEARCH, Hooked, Work
 from nnlpzip.kernels.simd import LANES
 
-BATCH_VECTORS = 1 << 14
+BATCH_VECTORS = 1 << 14  # Large batches make up for the cost of each trip to the device.
 
 
 def run_network(layers: list[torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
@@ -26,7 +26,7 @@ def run_network(layers: list[torch.Tensor], inputs: torch.Tensor) -> torch.Tenso
 
 
 def search(code: Code, costs: torch.Tensor) -> torch.Tensor:
-    """As `quantize.coupled.search`: from (step, subset, lane) to the subset of each (step, lane)."""
+    """As `rmd.search`: from (step, subset, lane) to the subset of each (step, lane)."""
     states = torch.arange(code.n_states, device=costs.device)
     parities = (states >= code.n_states // 2).long()
     sources = 2 * states ^ parities * code.h0
@@ -35,7 +35,8 @@ def search(code: Code, costs: torch.Tensor) -> torch.Tensor:
     for step, branches in enumerate(costs.int()):
         stayed = (paths[sources] + branches[parities]).clamp_(max=UNREACHABLE)
         flipped = (paths[sources ^ code.h1] + branches[parities + 2]).clamp_(max=UNREACHABLE)
-        decisions[step], paths = flipped < stayed, torch.minimum(flipped, stayed)
+        decisions[step] = flipped < stayed
+        paths = torch.minimum(flipped, stayed)
         if step % RENORMALISE_STEPS == RENORMALISE_STEPS - 1:
             paths += FLOOR - paths.amin(0)
 
@@ -43,7 +44,8 @@ def search(code: Code, costs: torch.Tensor) -> torch.Tensor:
     subsets = torch.empty((len(costs), costs.shape[2]), dtype=torch.int16, device=costs.device)
     for step in reversed(range(len(costs))):
         q_c = decisions[step].gather(0, state[None])[0].long()
-        subsets[step], state = 2 * q_c + parities[state], sources[state] ^ q_c * code.h1
+        subsets[step] = 2 * q_c + parities[state]
+        state = sources[state] ^ q_c * code.h1
     return subsets
 
 
@@ -78,19 +80,20 @@ class Offload(Hooked):
                 self._search((n_vectors - n_left) * LANES, int(n_left > 0), n_left)
         except BaseException as error:
             self._failure = self._failure or error
-            self.work.outputs[:] = self.work.subsets[:] = 0
+            self.work.batch.outputs[:] = self.work.subsets[:] = 0
 
     def _run_network(self, pass_type: int, n_vectors: int) -> None:
-        quads = torch.from_numpy(self.work.inputs[: n_vectors * INPUT_WORDS]).view(torch.uint8).to(self._device)
+        quads = torch.from_numpy(self.work.batch.inputs[: n_vectors * INPUT_WORDS]).view(torch.uint8).to(self._device)
         inputs = quads.reshape(n_vectors, -1, LANES, 4).transpose(1, 2).reshape(-1, models.N_INPUTS)
         outputs = run_network([self._layers[0][pass_type], *(layer[0] for layer in self._layers[1:])], inputs)
         by_lane = outputs.reshape(n_vectors, LANES, -1).transpose(1, 2)
-        self.work.outputs[: n_vectors * OUTPUT_WORDS] = by_lane.reshape(-1).cpu().numpy()
+        self.work.batch.outputs[: n_vectors * OUTPUT_WORDS] = by_lane.reshape(-1).cpu().numpy()
 
     def _search(self, start: int, n_blocks: int, block_vectors: int) -> None:
         if not n_blocks:
             return
-        n_lanes, samples = count_lanes.py_func(block_vectors), slice(start, start + n_blocks * block_vectors * LANES)
+        n_lanes = count_lanes.py_func(block_vectors)
+        samples = slice(start, start + n_blocks * block_vectors * LANES)
         costs = torch.from_numpy(self.work.costs[:, samples]).to(self._device).reshape(4, n_blocks, -1, n_lanes)
         subsets = search(self.code, costs.permute(2, 0, 1, 3).reshape(-1, 4, n_blocks * n_lanes))
         self.work.subsets[samples] = subsets.reshape(-1, n_blocks, n_lanes).transpose(0, 1).reshape(-1).cpu().numpy()

@@ -4,14 +4,16 @@ import numpy as np
 from numpy import int16
 
 from nnlpzip.codec.bitstream.trellis import Code
-from nnlpzip.kernels.jit import helper
-from nnlpzip.kernels.simd import LANES, add_saturating, load, minimum, splat, store, store_first, where
+from nnlpzip.kernels.jit import helper, inlined
+from nnlpzip.kernels.simd import LANES, Vector, add_saturating, load, minimum, splat, store, store_first, where
 
 # Path costs are int16 that start from the bottom of their range. The best path is moved back there every
 # RENORMALISE_STEPS, and any state is at most 9 branches from it, so a reachable state never saturates.
 MAX_BRANCH_COST = 3400
 RENORMALISE_STEPS = 8
-FLOOR, UNREACHABLE = -32768, 32767
+FLOOR = -32768
+UNREACHABLE = 32767
+N_SUBSETS = 4
 WORD_STATES = 16  # A decision word holds one bit for each of this many states.
 
 
@@ -28,10 +30,34 @@ def search(
 
     `costs` has one row for each subset. A tie goes to q_c = 0, and at the end to the lowest state.
     """
-    n_states, n_steps = code.n_states, (end - start) // n_lanes
-    n_words, word_states = (n_states + WORD_STATES - 1) // WORD_STATES, min(n_states, WORD_STATES)
-    old, new, decisions = 0, n_states * LANES, 2 * n_states * LANES
-    flip, pitch = code.h1 * LANES, costs.shape[1]
+    n_steps = (end - start) // n_lanes
+    paths, decisions = _extend_paths(code, costs, memory, n_lanes, start, n_steps)
+    states = _best_states(memory, paths, code.n_states)
+    n_words = (code.n_states + WORD_STATES - 1) // WORD_STATES
+    for step in range(n_steps - 1, -1, -1):
+        decisions -= n_words * LANES
+        word = load(memory, decisions)
+        for index in range(1, n_words):
+            word = where(states >> 4 == index, load(memory, decisions + index * LANES), word)
+        q_c = word >> (states & WORD_STATES - 1) & 1
+        q_v = states >= code.n_states // 2
+        store_first(subsets, start + step * n_lanes, where(q_v, 2 * q_c + 1, 2 * q_c), n_lanes)
+        states = 2 * states ^ q_c * code.h1
+        states = where(q_v, states ^ code.h0, states)
+
+
+@inlined
+def _extend_paths(
+    code: Code, costs: np.ndarray, memory: np.ndarray, n_lanes: int, start: int, n_steps: int
+) -> tuple[int, int]:
+    """The forward sweep. Return where in `memory` the final path costs start, and where the decisions end."""
+    n_states = code.n_states
+    word_states = min(n_states, WORD_STATES)
+    old = 0
+    new = n_states * LANES
+    decisions = 2 * n_states * LANES
+    flip = code.h1 * LANES
+    pitch = costs.shape[1]
     for state in range(n_states):
         store(memory, state * LANES, splat(UNREACHABLE if state else FLOOR, int16))
 
@@ -54,23 +80,25 @@ def search(
                     word, bit = splat(0, int16), splat(1, int16)
         old, new = new, old
         if step % RENORMALISE_STEPS == RENORMALISE_STEPS - 1:
-            least = load(memory, old)
-            for state in range(1, n_states):
-                least = minimum(least, load(memory, old + state * LANES))
-            for state in range(n_states):
-                store(memory, old + state * LANES, load(memory, old + state * LANES) - least + FLOOR)
+            _renormalise(memory, old, n_states)
+    return old, decisions
 
-    least, states = load(memory, old), splat(0, int16)
+
+@inlined
+def _renormalise(memory: np.ndarray, paths: int, n_states: int) -> None:
+    least = load(memory, paths)
     for state in range(1, n_states):
-        cost = load(memory, old + state * LANES)
+        least = minimum(least, load(memory, paths + state * LANES))
+    for state in range(n_states):
+        store(memory, paths + state * LANES, load(memory, paths + state * LANES) - least + FLOOR)
+
+
+@inlined
+def _best_states(memory: np.ndarray, paths: int, n_states: int) -> Vector:
+    least = load(memory, paths)
+    states = splat(0, int16)
+    for state in range(1, n_states):
+        cost = load(memory, paths + state * LANES)
         states = where(cost < least, splat(state, int16), states)
         least = minimum(cost, least)
-    for step in range(n_steps - 1, -1, -1):
-        decisions -= n_words * LANES
-        word = load(memory, decisions)
-        for index in range(1, n_words):
-            word = where(states >> 4 == index, load(memory, decisions + index * LANES), word)
-        q_c, q_v = word >> (states & 15) & 1, states >= n_states // 2
-        store_first(subsets, start + step * n_lanes, where(q_v, 2 * q_c + 1, 2 * q_c), n_lanes)
-        states = 2 * states ^ q_c * code.h1
-        states = where(q_v, states ^ code.h0, states)
+    return states

@@ -5,10 +5,15 @@ import struct
 
 import numpy as np
 
-from nnlpzip.codec.encoder.rate.forecasts import SPREAD
+from nnlpzip.codec.encoder.rate.forecasts import COARSER, FINER, MIDDLE, SPREAD, TINY
 from nnlpzip.kernels.jit import kernel
 
-MAX_STEP, MIN_STEP = 6e4, 1e-4  # A float16 holds these well.
+MIN_STEP = 1e-4  # A float16 holds the steps from this
+MAX_STEP = 6e4  # to this well.
+# Slopes are in octaves of a forecast for each factor of SPREAD. A flatter one would send the step too far.
+MIN_RISING_SLOPE = 0.02  # Of an error.
+MIN_FALLING_SLOPE = 0.002  # Of bits.
+MAX_SPREADS = 12  # One change moves the step by at most this power of SPREAD.
 
 
 def storable(step: float, least: float = MIN_STEP) -> float:
@@ -18,12 +23,20 @@ def storable(step: float, least: float = MIN_STEP) -> float:
 
 def step_change(finer: float, middle: float, coarser: float, budget: float) -> float:
     """The factor on the step that takes a forecast to its budget, if it goes as a power of the step."""
-    below, above, wanted = (
-        math.log2(max(1e-9, value)) - math.log2(max(1e-9, middle)) for value in (finer, coarser, budget)
-    )
-    slope = above if (wanted > 0) == (above >= below) else -below
-    slope = max(0.02, slope) if above >= below else min(-0.002, slope)
-    return float(SPREAD ** min(max(-12, wanted / slope), 12))
+    log_middle = math.log2(max(TINY, middle))
+    below = math.log2(max(TINY, finer)) - log_middle
+    above = math.log2(max(TINY, coarser)) - log_middle
+    wanted = math.log2(max(TINY, budget)) - log_middle
+    rising = above >= below
+    slope = above if (wanted > 0) == rising else -below
+    slope = max(MIN_RISING_SLOPE, slope) if rising else min(-MIN_FALLING_SLOPE, slope)
+    return float(SPREAD ** min(max(-MAX_SPREADS, wanted / slope), MAX_SPREADS))
+
+
+def total_step_change(expected: np.ndarray, budget: float) -> float:
+    """`step_change` for the sum of the passes' forecasts."""
+    finer, middle, coarser = expected.sum(0).tolist()
+    return step_change(finer, middle, coarser, budget)
 
 
 def step_changes(expected: np.ndarray, budgets: np.ndarray) -> np.ndarray:
@@ -35,10 +48,11 @@ def step_changes(expected: np.ndarray, budgets: np.ndarray) -> np.ndarray:
 @kernel
 def _move(expected: np.ndarray, places: np.ndarray, result: np.ndarray) -> None:
     for index in range(len(result)):
-        middle = expected[index, 1] + 1e-9
+        middle = expected[index, MIDDLE] + TINY
         for column in range(result.shape[1]):
             place = places[min(index, len(places) - 1), column]
-            result[index, column] = middle * ((expected[index, 2 * (place > 0)] + 1e-9) / middle) ** abs(place)
+            side = expected[index, COARSER if place > 0 else FINER] + TINY
+            result[index, column] = middle * (side / middle) ** abs(place)
 
 
 def moved(expected: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -50,7 +64,11 @@ def moved(expected: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def refined(step: float, expected: np.ndarray, budget: float, least: float = MIN_STEP) -> tuple[float, np.ndarray]:
     """The step that should use up the budget, from one that is close already, and what is expected around it."""
-    finer, middle, coarser = expected.sum(0).tolist()
-    final = storable(step * min(max(step_change(finer, middle, coarser, budget), 1 / SPREAD), SPREAD), least)
+    return changed(step, expected, total_step_change(expected, budget), least)
+
+
+def changed(step: float, expected: np.ndarray, change: float, least: float) -> tuple[float, np.ndarray]:
+    """The step times `change`, as far as the forecast reaches, and what is expected around it."""
+    final = storable(step * min(max(change, 1 / SPREAD), SPREAD), least)
     place = math.log(final / step, SPREAD)
     return final, moved(expected, np.array([[place - 1, place, place + 1]]))
