@@ -107,12 +107,12 @@ class _BudgetSearch:
     def _try_rate_control(self, bits: float) -> None:
         layer = self._layer
         for _ in range(CONTROLLED_TRIES):
-            self._step, forecast = layer.solve(bits, True, self._step, self._least_step)
+            self._step, forecast = layer.solver.solve(bits, True, self._step, self._least_step)
             size = self._try((bits, forecast))
             if self._final is not None:
                 return
-            layer.calibrate()
-            spent = layer.spent
+            layer.solver.calibrate()
+            spent = layer.solver.spent
             bits = max(spent + 8 * (self._n_bytes * AIMED_USE - size), spent / MOST_BUDGET_CUT, 1)
 
     def _bisect(self) -> None:

@@ -41,7 +41,7 @@ def meet_bound(task: Task, base: Stack) -> FinishedStack | None:
 def _add_transform(task: Task, stack: Stack, weighted: Weighted, choice: PlanChoice, noise_share: float) -> Stack:
     rms = weighted.rms * max(noise_share, weighted.peak / MAX_TRANSFORM_PEAK)
     prepared = prepare_evenly(task, weighted, choice.plan, max(choice.step, 2 * rms), choice.size_bits)
-    step, _ = prepared.layer.solve(rms * rms * weighted.grid.size, False, prepared.step)
+    step, _ = prepared.layer.solver.solve(rms * rms * weighted.grid.size, False, prepared.step)
     return stack.plus(prepared.layer, task.engine, step)
 
 

@@ -57,7 +57,7 @@ class NoiseLayer:
         engine = self._task.engine
         if self._has_gains:
             return self._base.plus(self._layer, engine, self._step)
-        step, forecast = self._layer.approach(self._budget, False, self._step)
+        step, forecast = self._layer.solver.approach(self._budget, False, self._step)
         if not self._is_calibrated and self.plan.pyramid == Pyramid.WAVELET:
             self._budget /= self._wavelet_excess(forecast)
         self._step, forecast = refined(step, forecast, self._budget)
@@ -65,8 +65,8 @@ class NoiseLayer:
 
     def scale_noise(self, factor: float) -> None:
         """Aim for the rms of the last try times `factor`."""
-        self._layer.calibrate()
-        self._budget = self._layer.spent * factor * factor
+        self._layer.solver.calibrate()
+        self._budget = self._layer.solver.spent * factor * factor
         self._is_calibrated = True
 
     def _wavelet_excess(self, forecast: np.ndarray) -> float:
