@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from nnlpzip.arrays import Kind
-from nnlpzip.codec.bitstream.domain import SAFE_INTEGER, is_numeric
+from nnlpzip.codec.bitstream.constants import SAFE_INTEGER
+from nnlpzip.codec.bitstream.domain import is_numeric
 from nnlpzip.codec.encoder.kinds import classify
 from nnlpzip.codec.encoder.samples import declared_cells
 from nnlpzip.codec.encoder.specials.tally import Tally

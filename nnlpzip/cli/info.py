@@ -14,7 +14,6 @@ from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberStart, Node
 from nnlpzip.container.formats import Format
 from nnlpzip.container.items import Naming, StoredFrame, read_summaries
-from nnlpzip.container.parts import region_shape
 from nnlpzip.container.records import VERSION
 from nnlpzip.container.summary import ArraySummary, MemberSummary, worst
 from nnlpzip.system.streams import Source
@@ -38,9 +37,7 @@ def _plan(frame: StoredFrame) -> str:
     if frame.place.spec.empty:
         return "empty"
     with Naming(frame.record):
-        return payloads.describe_frame(frame.payload, region_shape(frame.place.region)) + ", own model" * bool(
-            frame.model
-        )
+        return payloads.describe_frame(frame.payload) + ", own model" * bool(frame.model)
 
 
 def _format_name(start: MemberStart) -> str:

@@ -16,7 +16,7 @@ def decode_frame(
     return decode_payload(Reader(payload), shape, dtype, model, _decoder_of)
 
 
-def describe_frame(payload: bytes | memoryview, shape: tuple[int, ...]) -> str:
+def describe_frame(payload: bytes | memoryview) -> str:
     """Name a frame's codec and plan, for `info`. The first 64 bytes of the payload are enough."""
     reader = Reader(payload)
     codec = Codec.read(reader)

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from nnlpzip.codec.bitstream.wire import MAX_VARINT_BYTES, Reader, Writer, varint_bytes
+from nnlpzip.codec.bitstream.constants import MAX_VARINT_BYTES
+from nnlpzip.codec.bitstream.wire import Reader, Writer, varint_bytes
 from nnlpzip.errors import CorruptError, TruncatedError
 from nnlpzip.limits import MAX_RECORD_BYTES
 from nnlpzip.system.streams import Source

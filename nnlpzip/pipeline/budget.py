@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from nnlpzip.codec.bitstream.wire import varint_bytes
-from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
+from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, OverBudget
 from nnlpzip.container.accuracy import Accuracy, Terms
 from nnlpzip.container.bodies import pack_frame_head
 from nnlpzip.container.records import TYPE_BITS, sealed_bytes
@@ -177,7 +177,7 @@ def _code_within(frame: Frame, budget: int) -> EncodedFrame:
     while True:
         try:
             return coders.encode_frame(replace(frame, budget_bytes=budget))
-        except ArgumentError:
+        except OverBudget:
             if budget >= enough:
                 raise
             budget = max(2 * budget, MIN_RETRY_BYTES)

@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits, Kind
-from nnlpzip.codec.bitstream.domain import SAFE_INTEGER, natural_real, part_type
+from nnlpzip.codec.bitstream.constants import SAFE_INTEGER
+from nnlpzip.codec.bitstream.domain import natural_real, part_type
 from nnlpzip.codec.encoder.frame import Findings, Moments
 from nnlpzip.codec.encoder.samples import lines_of
 from nnlpzip.codec.encoder.specials.columns import ColumnWatch, has_columns

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nnlpzip.arrays import Kind
-from nnlpzip.codec.bitstream.layers.outline import OWN_MODEL, Outline
+from nnlpzip.codec.bitstream.constants import OWN_MODEL
+from nnlpzip.codec.bitstream.layers.outline import Outline
 from nnlpzip.codec.bitstream.layers.plan import Axis, Plan, Pyramid, uniform_plan
-from nnlpzip.codec.bitstream.network.model import Model
 from nnlpzip.codec.encoder.frame import Frame
 from nnlpzip.codec.encoder.kinds import classify
 from nnlpzip.codec.encoder.layers.layer import Engine
@@ -60,19 +60,19 @@ class Corpus:
         chances = np.array([KIND_SHARES[kind] / kinds.count(kind) for kind in kinds])
         self._chances = chances / chances.sum()
 
-    def run_case(self, model: Model, attach: Callable[[Engine], Engine], effort: Effort, noise_share: float) -> None:
+    def run_case(self, model: bytes, attach: Callable[[Engine], Engine], effort: Effort, noise_share: float) -> None:
         """Encode a piece of one array, to a random target, with an engine that `attach` may watch."""
         rng = self._rng
         case = self._draw_case(noise_share)
         samples = normalise(Frame(case.values, case.kind))
         bounded = rng.random() < BOUNDED_SHARE
-        error = samples.moments.deviation * 10 ** (-case.snr_db / 20) * 2.0**samples.restorer.domain.exponent
+        error = samples.moments.deviation * 10 ** (-case.snr_db / 20) * 2.0**samples.header.domain.exponent
         if not error:
             return
         target = Target("max_error", BOUND_PER_RMS * error, True) if bounded else Target("rmse", error, True)
         samples, promise = promise_for(samples, Frame(case.values, case.kind, Settings(target)))
         preset = PRESETS[effort]
-        engine = attach(Engine(model, preset.options))
+        engine = attach(Engine.for_model(model, preset.options))
         task = Task(samples, promise, preset, engine, plan=self._draw_plan(case, samples.working.shape))
         empty = Stack(Outline(samples.working.ndim, OWN_MODEL))
         if bounded:

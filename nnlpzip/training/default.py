@@ -18,6 +18,7 @@ from nnlpzip.system.devices import one_torch_thread, torch_device
 from nnlpzip.training.cases import NOISE_SHARE, Corpus
 from nnlpzip.training.examples import Recorder
 from nnlpzip.training.excerpts import excerpts_in
+from nnlpzip.training.model_file import serialise
 from nnlpzip.training.tables import first_tables, fit_tables, moved_centroid_shifts
 
 
@@ -81,20 +82,16 @@ def train_default(
     with one_torch_thread(), np.errstate(all="ignore"):
         for step_share, case_share, learning_rate in ROUNDS:
             n_cases = int(total_cases * case_share)
-            examples = _record_examples(corpus, _loaded(network.rounded(), tables), n_cases + EXTRA_ROUND_CASES, rng)
+            examples = _record_examples(corpus, serialise(network.rounded(), tables), n_cases + EXTRA_ROUND_CASES, rng)
             fit(network, examples, int(steps * step_share), learning_rate, rng, advance)
             del examples  # They are large, and the next round records its own.
             n_table_cases = n_cases // CASES_PER_TABLE_CASE + EXTRA_ROUND_CASES
             tables = _refit_tables(corpus, network.rounded(), tables, n_table_cases)
-    return models.serialise(network.rounded(), tables)
-
-
-def _loaded(layers: list[np.ndarray], tables: models.Tables) -> models.Model:
-    return models.load(models.serialise(layers, tables))
+    return serialise(network.rounded(), tables)
 
 
 def _record_examples(
-    corpus: Corpus, model: models.Model, n_cases: int, rng: np.random.Generator
+    corpus: Corpus, model: bytes, n_cases: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     recorder = Recorder(rng)
     for _ in range(n_cases):
@@ -119,7 +116,7 @@ def _refit_tables(corpus: Corpus, layers: list[np.ndarray], tables: models.Table
     counts = np.zeros(tables.frequencies.shape)
     for sweep in range(TABLE_SWEEPS):
         recorder = Recorder(None)
-        model = _loaded(layers, tables)
+        model = serialise(layers, tables)
         is_last = sweep == TABLE_SWEEPS - 1
         for case in range(2 * n_cases if is_last else n_cases):
             effort: Effort = "default" if case % FAST_CASE_PERIOD else "fast"

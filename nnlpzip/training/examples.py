@@ -4,11 +4,10 @@ import dataclasses
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.entropy.indices import CONTEXT_SHIFT, EMPTY, ESCAPE, LOW_BITS_MASK
-from nnlpzip.codec.bitstream.network import model
+from nnlpzip.codec.bitstream import constants
+from nnlpzip.codec.bitstream.constants import ESCAPE, MEAN_OUTPUT_GAIN, SPREAD_MARGIN
+from nnlpzip.codec.bitstream.entropy.indices import CONTEXT_SHIFT, EMPTY, LOW_BITS_MASK
 from nnlpzip.codec.bitstream.network.inference import INPUT_WORDS, OUTPUT_WORDS, evaluate
-from nnlpzip.codec.bitstream.passes.context import SPREAD_MARGIN
-from nnlpzip.codec.bitstream.passes.transform import MEAN_OUTPUT_GAIN
 from nnlpzip.codec.bitstream.trellis import Code
 from nnlpzip.codec.encoder.layers.layer import Engine
 from nnlpzip.codec.encoder.passes.branches import search_batch
@@ -29,8 +28,8 @@ class Recorder(Hooked):
 
     def __init__(self, rng: np.random.Generator | None) -> None:
         super().__init__()
-        self.counts = np.zeros((model.N_ROWS, model.ALPHABET))
-        self.misses = np.zeros((model.N_CONTEXTS, 2, 2))  # See `tables.moved_pulls`.
+        self.counts = np.zeros((constants.N_TABLES, constants.ALPHABET))
+        self.misses = np.zeros((constants.N_CONTEXTS, 2, 2))  # See `tables.moved_centroid_shifts`.
         self._rng = rng
         self._recent: list[Examples] = []
         self._kept: list[Examples] = []
@@ -41,7 +40,7 @@ class Recorder(Hooked):
             recent = [np.concatenate(parts) for parts in zip(*self._recent, strict=True)]
             picked = self._rng.permutation(len(recent[0]))[:n_vectors]
             inputs, labels, pass_types = (part[picked] for part in recent)
-            self._kept.append((inputs.swapaxes(1, 2).reshape(-1, LANES, model.N_INPUTS), labels, pass_types))
+            self._kept.append((inputs.swapaxes(1, 2).reshape(-1, LANES, constants.N_INPUTS), labels, pass_types))
         self._recent.clear()
 
     def examples(self) -> Examples:
@@ -78,14 +77,14 @@ class Recorder(Hooked):
         index = (np.abs(points) + 1) >> 1
         n_low = (tables & LOW_BITS_MASK) * valid.ravel()
         contexts = (tables >> CONTEXT_SHIFT).astype(np.int64)
-        rows = contexts * model.ROWS_PER_CONTEXT + (parities if self.code.n_states > 1 else 2)
+        rows = contexts * constants.TABLES_PER_CONTEXT + (parities if self.code.n_states > 1 else 2)
         symbols = np.minimum(np.where(n_low > 0, (2 * index - (points > 0) - parities) >> n_low, index), ESCAPE)
-        np.add.at(self.counts.reshape(-1), rows * model.ALPHABET + symbols, 1.0)
+        np.add.at(self.counts.reshape(-1), rows * constants.ALPHABET + symbols, 1.0)
         for size, rebuilt in ((1, work.batch.ones), (2, work.batch.twos)):
             at = np.flatnonzero((np.abs(points) == size) & (self.code.n_states > 1))
-            beyond = work.targets[at] * np.sign(points[at]) - rebuilt[at] / model.POINT_UNIT
+            beyond = work.targets[at] * np.sign(points[at]) - rebuilt[at] / constants.POINT_UNIT
             for column, weights in enumerate((None, beyond)):
-                self.misses[:, size - 1, column] += np.bincount(contexts[at], weights, model.N_CONTEXTS)
+                self.misses[:, size - 1, column] += np.bincount(contexts[at], weights, constants.N_CONTEXTS)
 
     def _keep(self, work: Work, pass_type: int, valid: np.ndarray) -> None:
         kept = slice(len(valid))
@@ -94,10 +93,10 @@ class Recorder(Hooked):
             array.reshape(-1, LANES)[kept] for array in (batch.bases, work.targets, batch.points, batch.ones)
         )
         outputs = batch.outputs.reshape(-1, OUTPUT_WORDS // LANES, LANES)[kept]
-        mean_move = outputs[:, model.MEAN] * (base + SPREAD_MARGIN) * MEAN_OUTPUT_GAIN
-        centroid_shift = outputs[:, model.PULL].clip(-model.UNIT, model.UNIT)
-        context_centroid = (one - centroid_shift) / model.POINT_UNIT
+        mean_move = outputs[:, constants.MEAN_OUTPUT] * (base + SPREAD_MARGIN) * MEAN_OUTPUT_GAIN
+        centroid_shift = outputs[:, constants.CENTROID_OUTPUT].clip(-constants.OUTPUT_UNIT, constants.OUTPUT_UNIT)
+        context_centroid = (one - centroid_shift) / constants.POINT_UNIT
         excess = np.where(np.abs(point) == 1, target * point - context_centroid, np.nan)
         quads = batch.inputs.view(np.uint8).reshape(-1, INPUT_WORDS // LANES, LANES, 4)[kept]
         labels = np.stack([base, target + mean_move, excess, valid], axis=-1).astype(np.float32)
-        self._recent.append(((quads - model.INPUT_ZERO).view(np.int8), labels, np.full(len(valid), pass_type)))
+        self._recent.append(((quads - constants.INPUT_ZERO).view(np.int8), labels, np.full(len(valid), pass_type)))

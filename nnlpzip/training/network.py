@@ -6,9 +6,9 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from nnlpzip.codec.bitstream.network import model
-from nnlpzip.codec.bitstream.passes.context import SIGNED_INPUTS
-from nnlpzip.codec.encoder.passes.fitting import NOISE_FLOOR
+from nnlpzip.codec.bitstream import constants
+from nnlpzip.codec.bitstream.constants import SIGNED_INPUTS
+from nnlpzip.codec.encoder.passes.costs import NOISE_FLOOR
 from nnlpzip.training.examples import BASE, EXCESS, RESIDUAL, WEIGHT
 from nnlpzip.training.tables import SHAPE_OFFSET, STUDENT_FREEDOM, STUDENT_WIDTH
 
@@ -16,7 +16,7 @@ GROUPS_PER_BATCH = 16  # A group shares its pass type, and so its first layer.
 VECTORS_PER_GROUP = 6
 PASS_TYPES_PER_KIND = 32  # Of each kind of pyramid.
 PASS_TYPE_EXPONENT = 0.8  # Pass types are drawn by this power of their counts, so that rare ones are learnt too.
-MAX_ACTIVATION = model.MAX_BYTE / model.BYTE_UNIT
+MAX_ACTIVATION = constants.MAX_BYTE / constants.BYTE_UNIT
 
 # A new network starts close to doing nothing.
 FIRST_SIGNED_GAIN = 0.3  # On the weights of the signed inputs.
@@ -32,7 +32,9 @@ ROUNDED_SHARE = 0.5  # The last steps of a fit see the weights as they will be r
 MAX_GRADIENT_NORM = 0.5
 
 # The loss.
-OUTPUT_STEPS = model.UNIT / model.POINT_UNIT  # What an output of 1 is worth to a mean or a centroid shift.
+OUTPUT_STEPS = (
+    constants.OUTPUT_UNIT / constants.POINT_UNIT
+)  # What an output of 1 is worth to a mean or a centroid shift.
 STUDENT_PEAK = 0.9515  # The Student density at 0, over the normal's.
 STUDENT_POWER = -(STUDENT_FREEDOM + 1) // 2
 SHIFT_PRICE = 2.5  # Bits for each squared step by which a point misses its centroid.
@@ -49,10 +51,12 @@ class Network(torch.nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        widths = model.WIDTHS
+        widths = constants.NETWORK_WIDTHS
         self.layers: Any = torch.nn.ModuleList(torch.nn.Linear(widths[n], widths[n + 1]) for n in range(3))
-        self.own = torch.nn.Parameter(torch.zeros(model.N_PASS_TYPES, widths[0] + 1, widths[1]))
-        self.kind = torch.nn.Parameter(torch.zeros(model.N_PASS_TYPES // PASS_TYPES_PER_KIND, widths[0] + 1, widths[1]))
+        self.own = torch.nn.Parameter(torch.zeros(constants.N_PASS_TYPES, widths[0] + 1, widths[1]))
+        self.kind = torch.nn.Parameter(
+            torch.zeros(constants.N_PASS_TYPES // PASS_TYPES_PER_KIND, widths[0] + 1, widths[1])
+        )
         first, _, last = cast(list[torch.nn.Linear], self.layers)
         with torch.no_grad():
             first.weight[:, SIGNED_INPUTS] *= FIRST_SIGNED_GAIN
@@ -76,18 +80,18 @@ class Network(torch.nn.Module):
         return outputs.unflatten(0, inputs.shape[:2]).transpose(1, 2).contiguous()
 
     def rounded(self) -> list[np.ndarray]:
-        """As `model.serialise` takes them."""
+        """As `model_file.serialise` takes them."""
         layers = []
-        pass_types = torch.arange(model.N_PASS_TYPES, device=self.own.device)
+        pass_types = torch.arange(constants.N_PASS_TYPES, device=self.own.device)
         for index, layer in enumerate(self.weights(pass_types, rounded=True)):
-            weights, biases = (part.detach().cpu().numpy() * model.WEIGHT_UNIT for part in layer)
+            weights, biases = (part.detach().cpu().numpy() * constants.WEIGHT_UNIT for part in layer)
             weights = np.rint(weights).reshape(-1, *weights.shape[-2:]).swapaxes(1, 2)
             # The half makes up for the sums being rounded down.
-            sums = biases.reshape(len(weights), -1) * model.BYTE_UNIT + 0.5 * (1 << model.SHIFTS[index])
+            sums = biases.reshape(len(weights), -1) * constants.BYTE_UNIT + 0.5 * (1 << constants.NETWORK_SHIFTS[index])
             if index == 0:  # Only the inputs have their zero away from 0.
-                sums -= weights.sum(2) * model.INPUT_ZERO
+                sums -= weights.sum(2) * constants.INPUT_ZERO
             int16 = np.iinfo(np.int16)
-            stored_biases = np.rint(sums / (1 << model.BIAS_BITS)).clip(int16.min, int16.max)
+            stored_biases = np.rint(sums / (1 << constants.BIAS_BITS)).clip(int16.min, int16.max)
             layers.append(np.dstack([weights, stored_biases]))
         return layers
 
@@ -96,14 +100,17 @@ def _as_stored(weights: torch.Tensor, rounded: bool) -> torch.Tensor:
     """Gradients pass straight through the rounding."""
     stored = weights.detach().clamp(-1, 1)
     if rounded:
-        stored = (stored * model.WEIGHT_UNIT).round_() / model.WEIGHT_UNIT
+        stored = (stored * constants.WEIGHT_UNIT).round_() / constants.WEIGHT_UNIT
     return weights + (stored - weights.detach())
 
 
 def cost_in_bits(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Bits plus priced distortion, per sample and up to a constant: a normal and a Student density, with a floor."""
     base, residual, excess, weight = (labels[:, column] for column in (BASE, RESIDUAL, EXCESS, WEIGHT))
-    mean, scale, shape, shift = (outputs[:, index] for index in (model.MEAN, model.SCALE, model.SHAPE, model.PULL))
+    mean, scale, shape, shift = (
+        outputs[:, index]
+        for index in (constants.MEAN_OUTPUT, constants.SCALE_OUTPUT, constants.SHAPE_OUTPUT, constants.CENTROID_OUTPUT)
+    )
     variance = base * base * torch.exp2(2 * scale.clamp(-MAX_SCALE_OCTAVES, MAX_SCALE_OCTAVES))
     mean_unit = OUTPUT_STEPS * base + OUTPUT_STEPS / 2  # As the codec applies it: by base + 1/2.
     square = (residual - mean * mean_unit) ** 2
@@ -133,20 +140,20 @@ class _Batches:
         self._inputs = torch.from_numpy(inputs).to(device)
         self._labels = torch.from_numpy(labels).to(device)
         self._by_pass_type = np.argsort(pass_types, kind="stable")
-        self._counts = np.bincount(pass_types, minlength=model.N_PASS_TYPES)
+        self._counts = np.bincount(pass_types, minlength=constants.N_PASS_TYPES)
         self._starts = self._counts.cumsum() - self._counts
         weights = self._counts**PASS_TYPE_EXPONENT
         self._chances = weights / weights.sum()
-        self._input_gains = torch.ones(GROUPS_PER_BATCH, 1, model.N_INPUTS, device=device) / model.BYTE_UNIT
+        self._input_gains = torch.ones(GROUPS_PER_BATCH, 1, constants.N_INPUTS, device=device) / constants.BYTE_UNIT
         self._input_gains[::2, :, SIGNED_INPUTS] *= -1
 
     def draw(self, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """Inputs (group, sample, input), labels (group, label, sample) and each group's pass type."""
-        pass_types = rng.choice(model.N_PASS_TYPES, GROUPS_PER_BATCH, p=self._chances)
+        pass_types = rng.choice(constants.N_PASS_TYPES, GROUPS_PER_BATCH, p=self._chances)
         within = rng.integers(self._counts[pass_types, None], size=(GROUPS_PER_BATCH, VECTORS_PER_GROUP))
         vectors = self._by_pass_type[self._starts[pass_types, None] + within]
         picked = torch.from_numpy(vectors.ravel()).to(self._device)
-        inputs = self._inputs[picked].reshape(GROUPS_PER_BATCH, -1, model.N_INPUTS) * self._input_gains
+        inputs = self._inputs[picked].reshape(GROUPS_PER_BATCH, -1, constants.N_INPUTS) * self._input_gains
         labels = self._labels[picked].reshape(GROUPS_PER_BATCH, -1, self._labels.shape[-1])
         labels = labels.transpose(1, 2).contiguous()
         labels[::2, RESIDUAL] *= -1

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import nnlpzip
+from nnlpzip.training.model_file import serialise
 
 pytestmark = pytest.mark.usefixtures("work")
 
@@ -174,7 +175,7 @@ def test_a_model_travels_in_the_file(cli):
 
     layers, tables = model.parse(model.shipped())
     layers[-1][..., -1] += 9
-    Path("own.model").write_bytes(own := model.serialise(layers, tables))
+    Path("own.model").write_bytes(own := serialise(layers, tables))
     assert cli("c", "field.npy", "--model", "own.model", "--rmse", 0.01).code == 0
     assert cli("c", "-r", "field.npy", "signal.wav", "--model", "own.model", "-o", "both.nlz").code == 0
     Path("own.model").unlink()

@@ -7,10 +7,11 @@ import scipy.fft
 import scipy.ndimage
 
 import nnlpzip
+from nnlpzip.codec.bitstream import constants
 from nnlpzip.codec.bitstream.entropy import numbers, rans
 from nnlpzip.codec.bitstream.layers.plan import Pyramid
 from nnlpzip.codec.bitstream.passes import pyramid, walk
-from nnlpzip.codec.bitstream.transforms import filters, mdct
+from nnlpzip.codec.bitstream.transforms import mdct
 from nnlpzip.codec.bitstream.transforms.cosines import cosines_along
 from nnlpzip.codec.encoder.passes.analysis import Analysis
 from nnlpzip.codec.encoder.passes.pass_encoder import PassEncoder
@@ -44,7 +45,7 @@ def test_the_root_is_what_the_9_7_filter_leaves(shape):
     plane, expected = pyramid.Plane(shape, len(shape), Pyramid.WAVELET), noise(*shape).astype(float)
     for depth, level in enumerate(plane.geometry.levels):
         expected = expected.reshape(level.shape)
-        taps = np.array(CDF_97_LOW[:0:-1] + CDF_97_LOW) * 1.230174104914001 * filters.GAINS[min(depth, 4), 0]
+        taps = np.array(CDF_97_LOW[:0:-1] + CDF_97_LOW) * 1.230174104914001 * constants.WAVELET_GAINS[min(depth, 4), 0]
         for axis in range(expected.ndim):
             expected = scipy.ndimage.correlate1d(expected, taps, axis, mode="mirror")
         expected = expected[level.coarse_cells]
@@ -79,7 +80,7 @@ def test_the_pass_loop_imports_nothing_of_the_encoder():
 
 def test_only_the_encoders_pass_loop_is_stamped_with_the_encoders_sources(monkeypatch):
     def file_names():
-        signatures = (numba.typeof(PassEncoder(0, 0, 0, 0)),), (numba.typeof(None),)
+        signatures = (numba.typeof(PassEncoder(0, 0, 0, 0, 0)),), (numba.typeof(None),)
         generator = walk.code_levels.targetctx.codegen()
         return [walk.code_levels._cache._file(signature, generator)._name for signature in signatures]
 

@@ -8,8 +8,10 @@ import pytest
 import zstandard
 
 import nnlpzip
+from nnlpzip.codec.bitstream import constants
 from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.training import cases
+from nnlpzip.training.model_file import serialise
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 FIELD = np.load(SAMPLES / "field.npy")
@@ -38,7 +40,7 @@ def test_a_folder_without_samples_is_refused(cli, tmp_path):
 def test_the_network_earns_its_place():
     layers, tables = models.parse(models.shipped())
     layers[-1][..., :-1] = 0
-    blind = models.serialise(layers, tables)
+    blind = serialise(layers, tables)
     clouds = np.maximum(FIELD - np.median(FIELD), 0)
     assert len(nnlpzip.compress(clouds, snr=40, model=blind)) - len(blind) > 1.02 * len(
         nnlpzip.compress(clouds, snr=40)
@@ -49,7 +51,7 @@ def spoilt(weight=0, frequency=0):
     layers, tables = models.parse(models.shipped())
     layers[1][0, 0, 0] += weight
     tables.frequencies[0, 0] -= frequency
-    return models.serialise(layers, tables)
+    return serialise(layers, tables)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,7 @@ def spoilt(weight=0, frequency=0):
     [
         b"\x80\x04pickle",
         models.shipped()[:-9],
-        models.MAGIC + zstandard.compress(bytes(99)),
+        constants.MODEL_MAGIC + zstandard.compress(bytes(99)),
         spoilt(9000),
         spoilt(0, 1),
     ],

@@ -7,14 +7,14 @@ import pytest
 
 import nnlpzip
 from nnlpzip.codec.bitstream.entropy.indices import LATTICE
-from nnlpzip.codec.bitstream.trellis import CODES, count_lanes
+from nnlpzip.codec.bitstream.trellis import TRELLIS_CODES, count_lanes
 from nnlpzip.codec.encoder import search as searching
 from nnlpzip.codec.encoder.passes.branches import search_batch
 from nnlpzip.codec.encoder.passes.rmd import MAX_BRANCH_COST
 from nnlpzip.codec.encoder.passes.work import BATCH_CODED, new_work
 from nnlpzip.training.examples import Recorder
 
-TRELLIS_CODES = pytest.mark.parametrize("code", CODES[1:], ids=lambda code: f"{code.n_states} states")
+TRELLIS_CODES = pytest.mark.parametrize("code", TRELLIS_CODES[1:], ids=lambda code: f"{code.n_states} states")
 
 
 def band(polynomial, length):

@@ -30,7 +30,7 @@ def error_of(array, blob):
 
 def plan_of(array, **target):
     frame = Frame(array, classify(array.shape, array), Settings(Target.from_keywords(**target)))
-    return describe_frame(encode_frame(frame).payload[:64], array.shape)
+    return describe_frame(encode_frame(frame).payload[:64])
 
 
 @pytest.mark.parametrize(("effort", "most_db"), [("fast", 1.15), ("default", 0.6), ("best", 0.42)])

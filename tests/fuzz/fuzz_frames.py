@@ -68,7 +68,7 @@ CASES = [
 def check(data: bytes) -> None:
     like = CASES[data[0] % len(CASES)][0] if data else CASES[0][0]
     with contextlib.suppress(CorruptError):
-        payloads.describe_frame(data[1:65], like.shape)
+        payloads.describe_frame(data[1:65])
     with (
         mock.patch("nnlpzip.codec.bitstream.entropy.rans.check_end", lambda coder: None),
         mock.patch("nnlpzip.codec.bitstream.entropy.numbers.check_end", lambda coder: None),

@@ -13,13 +13,14 @@ import zstandard
 from fuzz_frames import walk
 
 import nnlpzip
+from nnlpzip.codec.bitstream import constants
 from nnlpzip.codec.bitstream.network import model
 from nnlpzip.papers.ldpc import model as ldpc_model
 
 VALUES = walk(20, 24)
 LDPC_WEIGHTS = Path(ldpc_model.__file__).with_name("weights")
 SHIPPED = {
-    b"d": (model.MAGIC, model.shipped()),
+    b"d": (constants.MODEL_MAGIC, model.shipped()),
     b"p": (ldpc_model.MAGIC, (LDPC_WEIGHTS / ldpc_model.shipped_name("ar3a", 5)).read_bytes()),
 }
 

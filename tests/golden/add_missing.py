@@ -27,6 +27,7 @@ from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.codec.encoder import search
 from nnlpzip.codec.encoder.task import Task
 from nnlpzip.settings import Settings, Target
+from nnlpzip.training.model_file import serialise
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 WRITTEN_BY_US = (".wav", ".npy", ".raw", ".csv", ".safetensors")  # No library's version changes their bytes.
@@ -79,7 +80,7 @@ def appended(array: np.ndarray, n_rows: int) -> bytes:
 def own_model() -> bytes:
     layers, tables = models.parse(models.shipped())
     layers[0][:] = layers[0][5]
-    return models.serialise(layers, tables)
+    return serialise(layers, tables)
 
 
 def arrays() -> dict[str, Callable[[], bytes]]:

@@ -10,7 +10,7 @@ import zstandard
 
 from nnlpzip.arrays import Kind
 from nnlpzip.codec.bitstream.payload import decode_nested
-from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.codec.encoder.frame import Frame
 from nnlpzip.container import payloads
@@ -67,7 +67,7 @@ def decode(payload, shape, dtype):
     name = f"published-{reader.varint()}-{('ar3a', 'ar4ja', 'ara')[reader.varint()]}-{reader.varint()}.bin"
     systems = read_systems((resources.files("nnlpzip.papers.ldpc") / "weights" / name).read_bytes())
     levels, decoder = systems[Fraction(reader.varint(), reader.varint())]
-    restorer = Restorer.read(reader, shape, dtype, decode_nested)
+    header = SamplesHeader.read(reader, shape, dtype, decode_nested)
     n_lanes = shape[-1] if reader.varint() else 1
     scaling = read_scaling(reader, n_lanes, n // n_lanes)
     bits, channels = read_bits(reader, 8 * reader.n_left), []
@@ -81,7 +81,7 @@ def decode(payload, shape, dtype):
     assert len(bits) < 8
     samples = [int(decoder(np.array(row))[0]) / 2**30 for row in zip(*channels, strict=True)]
     values = [(z + shift / 8) * scale for z, (scale, shift) in zip(samples, scaling, strict=True)]
-    return restorer.restore(np.reshape(values, (n_lanes, -1)).T.reshape(shape))
+    return header.restore(np.reshape(values, (n_lanes, -1)).T.reshape(shape))
 
 
 @pytest.mark.parametrize(("code", "lift", "bits"), [("ar3a", 5, 0.375), ("ar4ja", 20, 2.625), ("ara", 5, 4)])

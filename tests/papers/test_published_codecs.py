@@ -146,6 +146,6 @@ def test_a_damaged_payload_is_refused_or_decodes_to_the_right_shape(settings):
         for byte in (0, 0x7F, 0xFF, payload[position] ^ 1):
             changed = payload[:position] + bytes([byte]) + payload[position + 1 :]
             with contextlib.suppress(CorruptError):
-                payloads.describe_frame(changed[:64], values.shape)
+                payloads.describe_frame(changed[:64])
             with contextlib.suppress(CorruptError):
                 assert payloads.decode_frame(changed, values.shape, values.dtype).shape == values.shape

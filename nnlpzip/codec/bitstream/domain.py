@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from nnlpzip.arrays import is_bfloat16
-from nnlpzip.codec.bitstream.layers.plan import MAX_AXES
+from nnlpzip.codec.bitstream.constants import (
+    MAX_AXES,
+    RESCALING_OCTAVES,
+    SAFE_FLOAT32,
+    SAFE_FLOAT32_INTEGER,
+    SAFE_FLOAT64,
+    SAFE_INTEGER,
+    WIDE_SPAN_CLEARED_BITS,
+)
 
-SAFE_FLOAT32 = 2.0**60  # Floats with a peak within this factor of one are estimated in float32: squares stay in range.
-SAFE_FLOAT64 = 2.0**500  # The same for float64. Values with a peak beyond it are rescaled.
-RESCALING_OCTAVES = 600  # By how much they are rescaled.
-SAFE_FLOAT32_INTEGER = 1 << 20  # Integers up to this are estimated in float32, which leaves them bits for a fraction.
-SAFE_INTEGER = 2**52  # The same for float64. Larger integers count from the least.
-WIDE_SPAN_CLEARED_BITS = 11  # A 64-bit span less these low bits is a float64 that is no larger than the span.
 MAX_STACKED_CHANNELS = 8  # Speed only: NumPy transposes so few long rows more slowly than it stacks them.
 
 

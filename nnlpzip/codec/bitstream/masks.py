@@ -5,15 +5,12 @@ import math
 import numpy as np
 from numpy import int64, uint8, uint64
 
+from nnlpzip.codec.bitstream.constants import MASK_MARGIN, MASK_RUN_CELLS, MASK_SAME_ROW_CONTEXT, MASK_UNIFORM_CONTEXT
 from nnlpzip.codec.bitstream.entropy import rans
 from nnlpzip.codec.bitstream.entropy.rans import ENCODING, Coder, code_bit
 from nnlpzip.kernels.jit import helper, inlined, kernel
 from nnlpzip.kernels.simd import LANES, count_true, load, load_up_to, splat, store_up_to
 
-MASK_RUN_CELLS = 32  # A mask's rows are cut into runs this long. A run must fit in one vector.
-MASK_SAME_ROW_CONTEXT = 2048  # The first of four. The contexts of single cells come before it.
-MASK_UNIFORM_CONTEXT = 2052  # The first of sixteen, for whether a run is all one value.
-MASK_MARGIN = 2  # How far a cell's context reaches, up and to each side. Cells outside the mask count as 0.
 MASK_SPARE_CELLS = 2 * LANES  # Speed only: room for whole vectors to be loaded at the end of the last row.
 
 

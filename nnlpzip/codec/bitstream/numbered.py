@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnlpzip.codec.bitstream.codecs import NumberingKind
+from nnlpzip.codec.bitstream.constants import MAX_NUMBERS_MIDDLE, MAX_NUMBERS_REACH
 from nnlpzip.codec.bitstream.domain import Domain
 from nnlpzip.codec.bitstream.layers.outline import Outline
 from nnlpzip.codec.bitstream.layers.stack import decode_stack
@@ -14,12 +15,9 @@ from nnlpzip.codec.bitstream.numberings.floats import SplitFloats
 from nnlpzip.codec.bitstream.numberings.lattices import Lattices
 from nnlpzip.codec.bitstream.numberings.multiples import Multiples
 from nnlpzip.codec.bitstream.numberings.ranks import Ranks
-from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.special_cells import NestedDecoder
 from nnlpzip.codec.bitstream.wire import Reader, Writer
-
-MAX_NUMBERS_MIDDLE = 1 << 61  # With the reach added, a number still fits an int64.
-MAX_NUMBERS_REACH = 1 << 51  # A float64 estimate holds every number within it.
 
 _CLASSES: tuple[type[Numbering], ...] = (Multiples, FixedLattice, SplitFloats, Lattices, Ranks, ZerolessLattice)
 _CLASS_OF_KIND = {numbering.kind: numbering for numbering in _CLASSES}
@@ -52,10 +50,10 @@ def decode(
 ) -> np.ndarray:
     kind = NumberingKind.read(reader)
     outline = Outline.read(reader)
-    restorer = Restorer.read(reader, shape, dtype, decode_nested)
-    numbering = _CLASS_OF_KIND[kind].read(reader, restorer)
+    header = SamplesHeader.read(reader, shape, dtype, decode_nested)
+    numbering = _CLASS_OF_KIND[kind].read(reader, header)
     number_range = NumberRange.read(reader)
     domain = number_range.domain
-    estimate = decode_stack(reader, outline, restorer.working_shape, domain, restorer.valid, model)
+    estimate = decode_stack(reader, outline, header.working_shape, domain, header.valid, model)
     numbers = np.add(domain.to_parts(estimate), number_range.middle, dtype=np.int64)
-    return restorer.assemble(numbering.parts(numbers, restorer))
+    return header.assemble(numbering.parts(numbers, header))

@@ -7,11 +7,10 @@ import numpy as np
 
 from nnlpzip.codec.bitstream import stored
 from nnlpzip.codec.bitstream.codecs import Codec, NumberingKind
+from nnlpzip.codec.bitstream.constants import MAX_PAYLOAD_DEPTH
 from nnlpzip.codec.bitstream.layers.outline import describe_layers
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.errors import CorruptError
-
-MAX_PAYLOAD_DEPTH = 3  # Of payloads within payloads.
 
 # Takes what follows a payload's first byte, the frame's shape and type, and the file's own model.
 PayloadDecoder = Callable[[Reader, tuple[int, ...], np.dtype, bytes | None], np.ndarray]

@@ -7,18 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from nnlpzip.codec.bitstream import domain as domains
+from nnlpzip.codec.bitstream.constants import SAMPLES_HAVE_SIGNS, SAMPLES_HAVE_SPECIALS, SAMPLES_PLANAR
 from nnlpzip.codec.bitstream.domain import Domain, real_shape
 from nnlpzip.codec.bitstream.special_cells import NestedDecoder, NestedEncoder, SpecialCells
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
 
-SAMPLES_PLANAR = 1  # A flag: the working array holds one channel after another.
-SAMPLES_HAVE_SPECIALS = 2  # A flag: special cells follow the range.
-SAMPLES_HAVE_SIGNS = 4  # A flag: the header ends with a bit for each column that is never negative.
-
 
 @dataclass(frozen=True)
-class Restorer:
+class SamplesHeader:
     """A samples header, with the shape and type of its frame."""
 
     shape: tuple[int, ...]
@@ -52,7 +49,9 @@ class Restorer:
             writer.extend(np.packbits(self.never_negative, bitorder="little").tobytes())
 
     @classmethod
-    def read(cls, reader: Reader, shape: tuple[int, ...], dtype: np.dtype, decode_nested: NestedDecoder) -> "Restorer":
+    def read(
+        cls, reader: Reader, shape: tuple[int, ...], dtype: np.dtype, decode_nested: NestedDecoder
+    ) -> "SamplesHeader":
         check_has_samples(shape, dtype)
         part = domains.part_type(dtype)
         flags = reader.varint(SAMPLES_PLANAR | SAMPLES_HAVE_SPECIALS | SAMPLES_HAVE_SIGNS)

@@ -6,10 +6,9 @@ from enum import IntEnum
 import numpy as np
 import zstandard
 
+from nnlpzip.codec.bitstream.constants import MAX_SHUFFLED_ITEM_BYTES
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.errors import CorruptError
-
-MAX_SHUFFLED_ITEM_BYTES = 16  # Longer values are never shuffled.
 
 
 class Form(IntEnum):

@@ -6,6 +6,7 @@ that starts in state 0 and ends anywhere. A sample's subset is 2 q_c + q_v.
 
 from typing import NamedTuple
 
+from nnlpzip.codec.bitstream.constants import LONG_TRELLIS_BLOCK_VECTORS, TRELLIS_BLOCK_VECTORS
 from nnlpzip.kernels.jit import inlined
 from nnlpzip.kernels.simd import LANES, Vector
 
@@ -14,15 +15,11 @@ class Code(NamedTuple):
     n_states: int
     h0: int  # The parity-check polynomial of q_v, lowest power in the lowest bit.
     h1: int  # That of q_c.
-    block_steps: int  # The vectors in a block. Every lane starts afresh in each, so this defines the bits.
+    block_vectors: int  # The vectors in a block. Every lane starts afresh in each, so this defines the bits.
 
-
-# Longer blocks lose less at their ends; shorter ones keep the encoder's search in cache.
-TRELLIS_BLOCK_VECTORS = 512
-LONG_TRELLIS_BLOCK_VECTORS = 2048  # For the code of 512 states.
 
 ROUNDING = Code(1, 0, 0, TRELLIS_BLOCK_VECTORS)  # No code: q_v is always 0, which leaves the even points.
-CODES = (  # By the index in a layer's header.
+TRELLIS_CODES = (  # By the index in a layer's header.
     ROUNDING,
     Code(8, 0o13, 0o4, TRELLIS_BLOCK_VECTORS),
     Code(32, 0o45, 0o10, TRELLIS_BLOCK_VECTORS),

@@ -2,9 +2,8 @@
 
 import struct
 
+from nnlpzip.codec.bitstream.constants import MAX_VARINT_BYTES
 from nnlpzip.errors import CorruptError
-
-MAX_VARINT_BYTES = 10  # Enough for 64 bits.
 
 
 def varint_bytes(value: int) -> int:

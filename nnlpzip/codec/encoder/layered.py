@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Writer
-from nnlpzip.codec.encoder.exact.payloads import WHOLE_NUMBER_BOUND, samples_header
+from nnlpzip.codec.encoder.exact.payloads import WHOLE_NUMBER_BOUND, header_bytes
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.codec.encoder.promises.promise import EXACT_BELOW, LEAST_ERROR, Promise, promise_for
 from nnlpzip.codec.encoder.protection import keeping_signs, protect
@@ -19,7 +19,7 @@ EXACT_FLOAT64_SPAN = 2**53  # A float64 estimate cannot hold every integer of a 
 
 class LayeredFrame(NamedTuple):
     encoded: EncodedFrame
-    restorer: Restorer
+    header: SamplesHeader
     is_empty: bool  # The estimate that was given needed no layer and no correction.
 
 
@@ -33,11 +33,11 @@ def encode_layers(
     if _leaves_no_error(frame, samples, promise):
         return None
     signed = keeping_signs(samples, frame)
-    header = samples_header(signed)
+    header = header_bytes(signed)
     stack_bytes = None if frame.budget_bytes is None else frame.budget_bytes - 1 - len(header)
     if estimate is not None:
         # No budget is too small here: an estimate that serves as it is may need no payload, not even the header.
-        estimate = signed.restorer.arranged(estimate)
+        estimate = signed.header.arranged(estimate)
     elif stack_bytes is not None and stack_bytes < 1:
         return None
     outcome = find_stack(frame, samples, promise, stack_bytes, estimate)
@@ -46,12 +46,12 @@ def encode_layers(
     writer = Writer([first_byte])
     outcome.outline.write(writer)
     encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), signed.quality_of(outcome.errors))
-    return LayeredFrame(encoded, signed.restorer, is_empty=not outcome.stream)
+    return LayeredFrame(encoded, signed.header, is_empty=not outcome.stream)
 
 
 def _leaves_no_error(frame: Frame, samples: Samples, promise: Promise) -> bool:
     """Whether the promise allows so little error that none is cheaper, or layers cannot keep it."""
-    domain = samples.restorer.domain
+    domain = samples.header.domain
     moments = samples.moments
     if not moments.count or promise.bound == 0:
         return True

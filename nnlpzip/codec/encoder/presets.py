@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from nnlpzip.codec.bitstream.layers.header import FEW_STATES, MANY_STATES, SOME_STATES
-from nnlpzip.codec.bitstream.trellis import CODES
+from nnlpzip.codec.bitstream.constants import FEW_STATES, MANY_STATES, SOME_STATES
+from nnlpzip.codec.bitstream.trellis import TRELLIS_CODES
 from nnlpzip.codec.encoder.passes.options import PassOptions
 from nnlpzip.settings import Effort
 
@@ -21,7 +21,7 @@ class Preset(NamedTuple):
 
 PRESETS: dict[Effort, Preset] = {
     "fast": Preset(
-        options=PassOptions(CODES[FEW_STATES], network=False, n_taps=6, thinning=64),
+        options=PassOptions(TRELLIS_CODES[FEW_STATES], network=False, n_taps=6, thinning=64),
         tolerance=0.08,
         n_block_sizes=1,
         channels_per_probe=64,
@@ -31,7 +31,7 @@ PRESETS: dict[Effort, Preset] = {
         planning_share=1 / 128,
     ),
     "default": Preset(
-        options=PassOptions(CODES[SOME_STATES], network=True),
+        options=PassOptions(TRELLIS_CODES[SOME_STATES], network=True),
         tolerance=0.015,
         n_block_sizes=4,
         channels_per_probe=8,
@@ -41,7 +41,7 @@ PRESETS: dict[Effort, Preset] = {
         planning_share=1 / 24,
     ),
     "best": Preset(
-        options=PassOptions(CODES[MANY_STATES], network=True, n_taps=32, thinning=3),
+        options=PassOptions(TRELLIS_CODES[MANY_STATES], network=True, n_taps=32, thinning=3),
         tolerance=0.0005,
         n_block_sizes=11,
         channels_per_probe=1,

@@ -13,16 +13,16 @@ from nnlpzip.codec.encoder.specials.zeros import zero_runs
 
 def keeping_signs(samples: Samples, frame: Frame) -> Samples:
     """A channel or column that is never negative stays so, though others are. That only ever lessens an error."""
-    restorer = samples.restorer
+    header = samples.header
     working = samples.working
     is_table = frame.kind == Kind.STREAM or (frame.kind == Kind.MATRIX and working.ndim == 2)
-    if not is_table or not restorer.domain.low < 0 or 0 in frame.traits.fill_values:
+    if not is_table or not header.domain.low < 0 or 0 in frame.traits.fill_values:
         return samples
-    cells = samples.parts if restorer.domain.from_low else working
-    never_negative = np.fmin.reduce(cells, axis=1 if restorer.planar else 0) >= 0
+    cells = samples.parts if header.domain.from_low else working
+    never_negative = np.fmin.reduce(cells, axis=1 if header.planar else 0) >= 0
     if not never_negative.any():
         return samples
-    return replace(samples, restorer=replace(restorer, never_negative=never_negative))
+    return replace(samples, header=replace(header, never_negative=never_negative))
 
 
 def protect(samples: Samples, frame: Frame) -> Samples:
@@ -31,7 +31,7 @@ def protect(samples: Samples, frame: Frame) -> Samples:
     cells = zero_runs(working)
     found = _exact_columns(samples, frame)
     if found.any():
-        spread = np.repeat if samples.restorer.planar else np.tile
+        spread = np.repeat if samples.header.planar else np.tile
         columns = spread(found, working.size // found.size).reshape(working.shape)
         cells = columns if cells is None else cells | columns
     return samples if cells is None else samples.sparing(cells)
@@ -40,7 +40,7 @@ def protect(samples: Samples, frame: Frame) -> Samples:
 def _exact_columns(samples: Samples, frame: Frame) -> np.ndarray:
     """For each column, or one for all the cells."""
     working = samples.working
-    planar = samples.restorer.planar
+    planar = samples.header.planar
     if not planar:
         # An array of labels, or one that only rises, is so in each frame too.
         watch = ColumnWatch(1, working.dtype.type, working.size, strict=True)

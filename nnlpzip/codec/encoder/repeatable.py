@@ -34,13 +34,13 @@ def encode_repeatably(frame: Frame, samples: Samples) -> EncodedFrame | None:
     if payload is None:
         return None
     samples, lattice, numbers = numbered
-    decoded = samples.restorer.assemble(lattice.parts(numbers, samples.restorer))
+    decoded = samples.header.assemble(lattice.parts(numbers, samples.header))
     return EncodedFrame(payload, samples.quality(decoded))
 
 
 def _on_fixed_lattice(samples: Samples, bound: float, fills: list[np.generic]) -> NumberedSamples | None:
     """Cells that cannot go to their point stay as they are, as special cells."""
-    domain = samples.restorer.domain
+    domain = samples.header.domain
     spacing = _spacing(bound, domain)
     if domain.from_low or domain.exponent or not domain.peak < spacing * MAX_FITTED_NUMBER:
         return None

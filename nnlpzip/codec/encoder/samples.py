@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits, Kind
+from nnlpzip.codec.bitstream import constants
 from nnlpzip.codec.bitstream import domain as domains
 from nnlpzip.codec.bitstream.clamp import clamped
 from nnlpzip.codec.bitstream.domain import Domain, real_shape
-from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.special_cells import SpecialCells
 from nnlpzip.codec.encoder.frame import Findings, Frame, Moments, Quality
 from nnlpzip.codec.encoder.specials.ordinary import Judge
@@ -20,7 +21,7 @@ from nnlpzip.codec.encoder.statistics import moments_of
 
 @dataclass(frozen=True)
 class Samples:
-    restorer: Restorer
+    header: SamplesHeader
     parts: np.ndarray  # The frame as `parts_of` gives it.
     working: np.ndarray  # The same in the domain's units, with NaN in the special cells. Never written to.
     moments: Moments  # Of `working`.
@@ -31,10 +32,10 @@ class Samples:
     def values(self) -> np.ndarray:
         """In the frame's `real_shape`, with the mean in the special cells."""
         filled = self.working
-        if self.restorer.specials:
-            filled = np.where(self.restorer.specials.mask, filled.dtype.type(self.moments.mean), filled)
-        shape = real_shape(self.restorer.shape, self.restorer.dtype)
-        return (filled.T if self.restorer.planar else filled).reshape(shape)
+        if self.header.specials:
+            filled = np.where(self.header.specials.mask, filled.dtype.type(self.moments.mean), filled)
+        shape = real_shape(self.header.shape, self.header.dtype)
+        return (filled.T if self.header.planar else filled).reshape(shape)
 
     @property
     def exact_quality(self) -> Quality:
@@ -42,27 +43,27 @@ class Samples:
 
     def errors(self, estimate: np.ndarray) -> np.ndarray:
         """What each cell is short of once the estimate is decoded; NaN in the special cells."""
-        domain = self.restorer.domain
+        domain = self.header.domain
         if domain.holds_estimates:
             return clamped(estimate, domain.bounds, domain.integer, self.working)
         decoded = domain.to_working(domain.to_parts(estimate))
         return np.subtract(self.working, decoded, out=decoded)
 
     def quality(self, decoded: np.ndarray) -> Quality:
-        parts = domains.parts_of(decoded, self.restorer.planar)
-        errors = moments_of(self.working - self.restorer.domain.to_working(parts))
+        parts = domains.parts_of(decoded, self.header.planar)
+        errors = moments_of(self.working - self.header.domain.to_working(parts))
         return replace(self.quality_of(errors), exact=parts.tobytes() == self.parts.tobytes())
 
     def false_fills(self, decoded: np.ndarray, traits: ArrayTraits) -> np.ndarray | None:
         """The ordinary cells that have become declared fill values, or None if there are none."""
-        cells = declared_cells(domains.parts_of(decoded, self.restorer.planar), traits.fill_values)
-        if cells is not None and self.restorer.valid is not None:
-            cells &= self.restorer.valid
+        cells = declared_cells(domains.parts_of(decoded, self.header.planar), traits.fill_values)
+        if cells is not None and self.header.valid is not None:
+            cells &= self.header.valid
         return cells if cells is not None and cells.any() else None
 
     def quality_of(self, errors: Moments) -> Quality:
         """From the moments of `errors`."""
-        domain = self.restorer.domain
+        domain = self.header.domain
         unit = 2.0**domain.exponent
         signal = self._signal()
         rmse = math.hypot(errors.mean, errors.deviation) * math.sqrt(errors.count / max(signal.count, 1))
@@ -70,7 +71,7 @@ class Samples:
 
     def _signal(self) -> Moments:
         """Of all the ordinary values, in the frame's own units."""
-        domain = self.restorer.domain
+        domain = self.header.domain
         unit = 2.0**domain.exponent
         shift = float(domain.low) if domain.from_low else 0.0
         signal = self.moments + self.spared
@@ -79,12 +80,12 @@ class Samples:
 
     def sparing(self, cells: np.ndarray) -> "Samples":
         """With those cells kept exact too. The domain stays as it is."""
-        old = self.restorer.specials
+        old = self.header.specials
         mask = cells if old is None else cells | old.mask
-        restorer = replace(self.restorer, specials=SpecialCells(mask, self.parts[mask]))
+        header = replace(self.header, specials=SpecialCells(mask, self.parts[mask]))
         working = np.where(mask, np.nan, self.working)
         spared = self.spared + moments_of(self.working[cells])
-        return Samples(restorer, self.parts, working, moments_of(working), spared, self.stores_specials)
+        return Samples(header, self.parts, working, moments_of(working), spared, self.stores_specials)
 
 
 def lines_of(values: np.ndarray, planar: bool, traits: ArrayTraits) -> np.ndarray:
@@ -135,8 +136,8 @@ def normalise(frame: Frame) -> Samples:
         moments = moments_of(working)
     else:  # The tally has them already.
         moments = Moments(count, means[0], deviations[0], lows[0], highs[0])
-    restorer = Restorer(frame.values.shape, frame.values.dtype, planar, domain, specials)
-    return Samples(restorer, parts, working, moments, stores_specials=frame.nested and specials is not None)
+    header = SamplesHeader(frame.values.shape, frame.values.dtype, planar, domain, specials)
+    return Samples(header, parts, working, moments, stores_specials=frame.nested and specials is not None)
 
 
 def _outside(ordinary: Tally, lines: np.ndarray, parts: np.ndarray) -> SpecialCells:
@@ -148,7 +149,7 @@ def _outside(ordinary: Tally, lines: np.ndarray, parts: np.ndarray) -> SpecialCe
 
 def _domain_of(parts: np.ndarray, specials: SpecialCells | None, low: float, high: float) -> Domain:
     """From the range of the ordinary values as floats, which may have rounded large integers."""
-    if parts.dtype.kind in "iu" and max(-low, high) > domains.SAFE_INTEGER:
+    if parts.dtype.kind in "iu" and max(-low, high) > constants.SAFE_INTEGER:
         integers = parts if specials is None else parts[~specials.mask]
         return Domain(integers.min(), integers.max())
     return Domain(*np.array([low, high]).astype(parts.dtype))

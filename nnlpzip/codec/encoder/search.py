@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.layers.outline import OWN_MODEL, Outline
+from nnlpzip.codec.bitstream.constants import OWN_MODEL
+from nnlpzip.codec.bitstream.layers.outline import Outline
 from nnlpzip.codec.bitstream.layers.separable import skips_holes
 from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.codec.encoder.frame import Frame
@@ -69,7 +70,7 @@ class _StackSearch:
     attach: Callable[[Engine], Engine] | None = None  # Hands an engine's work to a GPU.
 
     def run(self) -> FinishedStack | None:
-        domain = self.samples.restorer.domain
+        domain = self.samples.header.domain
         if not self.samples.moments.count or domain.low == domain.high:
             return verified(self._task_at("fast"), self._stack_on(np.zeros_like(self.samples.working)))
         aims = Aims.first(self.promise)
@@ -89,13 +90,13 @@ class _StackSearch:
 
     def _task_at(self, effort: Effort) -> Task:
         preset = PRESETS[effort]
-        engine = Engine(models.load(self.model_data), preset.options)
+        engine = Engine.for_model(self.model_data, preset.options)
         if self.attach is not None:
             engine = self.attach(engine)
         return Task(self.samples, self.promise, preset, engine, self.frame.start, self.frame.traits.pcm)
 
     def _stack_on(self, estimate: np.ndarray | None) -> Stack:
-        model_id = models.NEWEST if self.frame.settings.model is None else OWN_MODEL
+        model_id = models.NEWEST_MODEL if self.frame.settings.model is None else OWN_MODEL
         return Stack(Outline(self.samples.working.ndim, model_id), estimate)
 
     def _code(self, task: Task, aims: Aims) -> FinishedStack | None:

@@ -27,19 +27,19 @@ class Task:
 
     @property
     def domain(self) -> Domain:
-        return self.samples.restorer.domain
+        return self.samples.header.domain
 
     @property
     def valid(self) -> np.ndarray | None:
-        return self.samples.restorer.valid
+        return self.samples.header.valid
 
     @property
     def planar(self) -> bool:
-        return self.samples.restorer.planar
+        return self.samples.header.planar
 
     @property
     def is_complex(self) -> bool:
-        return self.samples.restorer.dtype.kind == "c"
+        return self.samples.header.dtype.kind == "c"
 
     def engine_with(self, **changes: object) -> Engine:
         """The engine, with those of its options changed."""

@@ -35,10 +35,10 @@ def _lossy(frame: Frame, samples: Samples, estimate: np.ndarray) -> EncodedFrame
     layered = encode_layers(frame, samples, BY_LAYERS, estimate)
     if layered is None:
         return None
-    encoded, restorer, is_empty = layered
+    encoded, header, is_empty = layered
     if is_empty:  # Then the header can go too, if it changes no value.
-        without_header = frame_of(cast(estimate, restorer.dtype), restorer.shape, restorer.dtype, planar=False)
-        with_header = restorer.assemble(restorer.domain.to_parts(restorer.arranged(estimate)))
+        without_header = frame_of(cast(estimate, header.dtype), header.shape, header.dtype, planar=False)
+        with_header = header.assemble(header.domain.to_parts(header.arranged(estimate)))
         if without_header.tobytes() == with_header.tobytes():
             return EncodedFrame(b"", encoded.quality)
     return encoded

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.domain import SAFE_INTEGER, arrange, frame_of, part_type, words_of
+from nnlpzip.codec.bitstream.constants import SAFE_INTEGER
+from nnlpzip.codec.bitstream.domain import arrange, frame_of, part_type, words_of
 from nnlpzip.codec.bitstream.layers.outline import Outline
 from nnlpzip.codec.bitstream.layers.stack import decode_stack
 from nnlpzip.codec.bitstream.payload import decode_nested
-from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Reader
 
 # A correction's first byte.
@@ -31,10 +32,10 @@ def decode_correction(reader: Reader, estimate: np.ndarray, dtype: np.dtype) -> 
     kind = reader.varint(BY_DIFFERENCES) if reader.n_left else None
     if kind == BY_LAYERS:
         outline = Outline.read(reader)
-        restorer = Restorer.read(reader, shape, dtype, decode_nested)
-        start = restorer.arranged(estimate)
-        corrected = decode_stack(reader, outline, start.shape, restorer.domain, restorer.valid, None, start)
-        return restorer.assemble(restorer.domain.to_parts(corrected))
+        header = SamplesHeader.read(reader, shape, dtype, decode_nested)
+        start = header.arranged(estimate)
+        corrected = decode_stack(reader, outline, start.shape, header.domain, header.valid, None, start)
+        return header.assemble(header.domain.to_parts(corrected))
     parts = cast(estimate, dtype)
     if kind == BY_DIFFERENCES:
         words = words_of(parts)

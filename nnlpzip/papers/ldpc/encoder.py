@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnlpzip.codec.bitstream.wire import Reader
-from nnlpzip.codec.encoder.exact.payloads import samples_header
+from nnlpzip.codec.encoder.exact.payloads import header_bytes
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.codec.encoder.protection import keeping_signs
 from nnlpzip.codec.encoder.samples import Samples, normalise
@@ -36,5 +36,5 @@ def encode(frame: Frame) -> EncodedFrame:
 
 def _body_of(samples: Samples, coded: bytes, system: System) -> tuple[bytes, np.ndarray]:
     """The payload after its head, and what it decodes to."""
-    body = samples_header(samples) + coded
-    return body, decode_body(Reader(body), samples.restorer.shape, samples.restorer.dtype, system)
+    body = header_bytes(samples) + coded
+    return body, decode_body(Reader(body), samples.header.shape, samples.header.dtype, system)

@@ -103,15 +103,15 @@ def _system_named(head: LdpcHead, own_model: bytes | None) -> System:
 
 def decode_body(reader: Reader, shape: tuple[int, ...], dtype: np.dtype, system: System) -> np.ndarray:
     """What follows the head."""
-    from nnlpzip.codec.bitstream.samples_header import Restorer  # It needs numba, which `info` does without.
+    from nnlpzip.codec.bitstream.samples_header import SamplesHeader  # It needs numba, which `info` does without.
 
-    restorer = Restorer.read(reader, shape, dtype, decode_nested)
+    header = SamplesHeader.read(reader, shape, dtype, decode_nested)
     shape = real_shape(shape, dtype)
     n_samples = math.prod(shape)
     scaling = SpanScaling.read(reader, shape)
     check_bits = unpack_bits(reader, [(level.n_blocks(n_samples), level.n_checks) for level in system.levels])
     samples = system.decode(check_bits, n_samples)
-    return restorer.restore(scaling.restore(samples, shape))
+    return header.restore(scaling.restore(samples, shape))
 
 
 def pack_bits(levels: list[np.ndarray]) -> bytes:

@@ -7,18 +7,28 @@ is q_v, which is not: it follows from H, so both sides read it off the trellis s
 import numpy as np
 from numpy import int16, int32, int64, uint32, uint64
 
+from nnlpzip.codec.bitstream.constants import (
+    ALPHABET,
+    CHECKSUM_FACTOR,
+    ESCAPE,
+    ESCAPE_LENGTH_BITS,
+    MAX_INDEX,
+    PLAIN_ROUNDING_TABLE,
+    PROB_BITS,
+    PROB_ONE,
+    STATE_MIN,
+    TABLES_PER_CONTEXT,
+)
 from nnlpzip.codec.bitstream.entropy.rans import (
     CHECKSUM,
     N_SYMBOLS,
     N_WORDS_READ,
     STATE_MASK,
-    STATE_MIN,
     STATES,
     Coder,
     code_raw,
     refill,
 )
-from nnlpzip.codec.bitstream.network.model import ALPHABET, PLAIN_ROUNDING_ROW, PROB_BITS, PROB_ONE, ROWS_PER_CONTEXT
 from nnlpzip.codec.bitstream.trellis import Code, next_states
 from nnlpzip.kernels.jit import helper, inlined
 from nnlpzip.kernels.simd import (
@@ -44,12 +54,6 @@ from nnlpzip.kernels.simd import (
     word_at,
 )
 
-ESCAPE = ALPHABET - 1  # The symbol that stands for itself and all larger ones.
-ESCAPE_LENGTH_BITS = 5  # They hold the bit length of what lies beyond the escape.
-MAX_INDEX = 1 << 27  # Larger indices are clipped to it.
-MAX_SHIFT = 15  # The octaves of scale past the plain ones. Each sends one more low bit raw.
-CHECKSUM_FACTOR = 3  # Both the sum of a lane's points and the checksum are multiplied by it before each term.
-
 RECORDS_PER_INDEX = 4  # Encoder only: the most symbols that one index takes, with an escape.
 
 # A sample's `table` is an int16, which no file sees. From the top, it holds:
@@ -64,8 +68,8 @@ EMPTY = 1  # That number is never 1, which so marks a cell that is not valid.
 @inlined
 def _unpacked(table: Vector, parity: Vector, code: Code) -> tuple[Vector, Vector]:
     """Where the sample's row starts in `bounds`, as an unsigned number, and how many low bits it has."""
-    within_context = parity if code.n_states > 1 else splat(PLAIN_ROUNDING_ROW, int16)
-    row = (table >> CONTEXT_SHIFT) * ROWS_PER_CONTEXT + within_context
+    within_context = parity if code.n_states > 1 else splat(PLAIN_ROUNDING_TABLE, int16)
+    row = (table >> CONTEXT_SHIFT) * TABLES_PER_CONTEXT + within_context
     n_low = table & LOW_BITS_MASK
     return row * ALPHABET, where(n_low > EMPTY, n_low, 0)
 

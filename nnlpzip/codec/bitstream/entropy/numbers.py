@@ -3,11 +3,19 @@
 import numpy as np
 from numpy import int64
 
+from nnlpzip.codec.bitstream.constants import (
+    FIRST_LIST_CONTEXT,
+    LIST_MEMORY_BITS,
+    MAX_NUMBER_BITS,
+    MAX_PACKED_NUMBER,
+    MAX_RECENT_MAGNITUDE,
+    N_LIST_CLASSES,
+    NUMBER_CONTEXTS,
+    SHORT_LIST,
+)
 from nnlpzip.codec.bitstream.entropy.rans import (
     CONTEXTS,
     ENCODING,
-    MAX_NUMBER_BITS,
-    NUMBER_CONTEXTS,
     Coder,
     check_end,
     code_signed,
@@ -18,27 +26,20 @@ from nnlpzip.codec.bitstream.entropy.rans import (
 )
 from nnlpzip.kernels.jit import kernel
 
-FIRST_LIST_CONTEXT = 24 * NUMBER_CONTEXTS  # The contexts below it belong to the passes.
-N_LIST_CLASSES = 24  # Sets of contexts, by the bit length of a list's recent magnitude.
-SHORT_LIST = 200  # A list of up to this many items uses the first set alone.
-LIST_MEMORY_BITS = 3  # The recent magnitude is a running mean of about 2**3 items.
-MAX_RECENT_MAGNITUDE = 1 << 40  # No item counts for more in that mean.
-MAX_PACKED_NUMBER = 1 << 61  # In size, in a list with a stream of its own.
-
 _EXTRA_SYMBOLS = 9  # Encoder only: the room that a number needs beyond one symbol for each of its bits.
 
 
-class Stream:
+class EntropyStream:
     """A `Coder` that makes room as it goes. Code written against it serves the encoder and the decoder alike."""
 
     def __init__(self, coder: Coder) -> None:
         self.coder = coder
         self.encoding = bool(coder.state[ENCODING])
 
-    def fork(self) -> "Stream":
+    def fork(self) -> "EntropyStream":
         """A stream that goes on from here. It shares memory, so it is spoilt once this one or a later fork grows."""
         state, words = self.coder
-        return Stream(Coder(state.copy(), words))
+        return EntropyStream(Coder(state.copy(), words))
 
     def reserve(self, n_symbols: int) -> Coder:
         self.coder = reserve(self.coder, n_symbols)
@@ -84,7 +85,7 @@ def _code_numbers(coder: Coder, values: np.ndarray, low: int, high: int, differe
 
 def pack_numbers(*lists: np.ndarray) -> bytes:
     """A stream of its own for these lists; nothing if all are empty."""
-    stream = Stream(new_encoder())
+    stream = EntropyStream(new_encoder())
     for values in lists:
         stream.numbers(values, values.size, -MAX_PACKED_NUMBER, MAX_PACKED_NUMBER)
     return finish(stream.coder) if any(values.size for values in lists) else b""
@@ -93,7 +94,7 @@ def pack_numbers(*lists: np.ndarray) -> bytes:
 def unpack_numbers(data: memoryview, *counts: int) -> list[np.ndarray]:
     if not any(counts) and not data:
         return [np.empty(0, int64) for _ in counts]
-    stream = Stream(new_decoder(data))
+    stream = EntropyStream(new_decoder(data))
     lists = [stream.numbers(None, count, -MAX_PACKED_NUMBER, MAX_PACKED_NUMBER) for count in counts]
     check_end(stream.coder)
     return lists

@@ -9,28 +9,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float64, int32, int64, uint32, uint64
 
-from nnlpzip.codec.bitstream.network.model import PROB_BITS, PROB_ONE
+from nnlpzip.codec.bitstream.constants import (
+    ADAPTATION_SHARE_BITS,
+    CERTAIN_LEAN_BITS,
+    LAST_LENGTH_CONTEXT,
+    LEAN_FRACTION_BITS,
+    MAX_NUMBER_BITS,
+    MAX_RANS_STATES,
+    MIN_BIT_FREQUENCY,
+    N_BIT_CONTEXTS,
+    PROB_BITS,
+    PROB_ONE,
+    RAW_BITS_PER_SYMBOL,
+    SECOND_BIT_CONTEXTS,
+    SIGN_CONTEXT,
+    SLOWEST_ADAPTATION,
+    SOME_RANS_STATES,
+    STATE_MIN,
+)
 from nnlpzip.errors import CorruptError
 from nnlpzip.kernels.jit import helper, inlined, kernel
 from nnlpzip.kernels.simd import LANES, Vector, convert, load, opaque, pack, reinterpret, scratch, splat, store, where
-
-STATE_MIN = 1 << 31  # Between symbols, STATE_MIN <= state < 2**63. A symbol takes at most 15 + 16 bits.
-SOME_RANS_STATES = 4  # A stream has one state, or this many, or the most.
-MAX_RANS_STATES = 32
-RAW_BITS_PER_SYMBOL = 16  # At most.
-
-N_BIT_CONTEXTS = 2304  # Of the adaptive bits in one stream.
-SLOWEST_ADAPTATION = 62  # A context stops counting its uses here.
-MIN_BIT_FREQUENCY = 8  # Of either value of an adaptive bit.
-LEAN_FRACTION_BITS = 7  # A context's lean is this much finer than a frequency.
-CERTAIN_LEAN_BITS = PROB_BITS - 1 + LEAN_FRACTION_BITS  # The lean of a bit that is always 0.
-ADAPTATION_SHARE_BITS = 16  # The precision of the share by which a lean moves.
-
-NUMBER_CONTEXTS = 32  # Adaptive bits that one kind of number takes: for its length, its second bit and its sign.
-LAST_LENGTH_CONTEXT = 19  # Longer lengths share it.
-SECOND_BIT_CONTEXTS = 11  # One for each length from 1 on; longer ones share the last.
-SIGN_CONTEXT = NUMBER_CONTEXTS - 1
-MAX_NUMBER_BITS = 62  # A number's length in unary stops here.
 
 # Interleaved states hide latency, but each costs about 6 bytes, so their number follows the stream's length.
 SHORT_STREAM_BYTES = 1 << 12  # Encoder only: a shorter stream has one state.

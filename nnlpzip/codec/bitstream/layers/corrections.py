@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnlpzip.codec.bitstream.constants import (
+    CORRECTION_CODES_PER_OCTAVE,
+    MAX_CORRECTION_CODE,
+    MAX_CORRECTION_ROUNDS,
+    OCTAVE_STEPS,
+)
 from nnlpzip.codec.bitstream.domain import Domain
-from nnlpzip.codec.bitstream.entropy.numbers import Stream
-from nnlpzip.codec.bitstream.transforms.portable import OCTAVE_STEPS, power_of_two
-
-MAX_ROUNDS = 8  # Of corrections in one stack.
-CORRECTION_CODES_PER_OCTAVE = 2
-MAX_CORRECTION_CODE = 1070 * CORRECTION_CODES_PER_OCTAVE  # Reaches float64's denormals.
+from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
+from nnlpzip.codec.bitstream.transforms.portable import power_of_two
 
 
 class Corrections(NamedTuple):
@@ -20,14 +22,7 @@ class Corrections(NamedTuple):
     codes: np.ndarray  # A correction is 2**(code / 2) in size.
     negative: np.ndarray
 
-    @classmethod
-    def towards(cls, positions: np.ndarray, errors: np.ndarray) -> "Corrections":
-        """The corrections nearest to `errors`, none of which is zero."""
-        octaves = np.log2(np.abs(errors, dtype=np.float64))
-        codes = np.rint(octaves * CORRECTION_CODES_PER_OCTAVE).clip(-MAX_CORRECTION_CODE, MAX_CORRECTION_CODE)
-        return cls(positions, codes.astype(np.int64), errors < 0)
-
-    def write(self, stream: Stream, n_cells: int) -> None:
+    def write(self, stream: EntropyStream, n_cells: int) -> None:
         count = self.positions.size
         skips = np.diff(self.positions, prepend=-1) - 1
         stream.number(count, 1, n_cells)
@@ -36,7 +31,7 @@ class Corrections(NamedTuple):
         stream.numbers(self.negative, count, 0, 1)
 
     @classmethod
-    def read(cls, stream: Stream, n_cells: int) -> "Corrections":
+    def read(cls, stream: EntropyStream, n_cells: int) -> "Corrections":
         count = stream.number(None, 1, n_cells)
         skips = stream.numbers(None, count, 0, n_cells)
         codes = stream.numbers(None, count, -MAX_CORRECTION_CODE, MAX_CORRECTION_CODE, differences=True)
@@ -54,12 +49,12 @@ class Corrections(NamedTuple):
         return corrected
 
 
-def code_corrections(stream: Stream, n_cells: int, rounds: list[Corrections]) -> None:
-    stream.number(len(rounds), 1, MAX_ROUNDS)
+def write_corrections(stream: EntropyStream, n_cells: int, rounds: list[Corrections]) -> None:
+    stream.number(len(rounds), 1, MAX_CORRECTION_ROUNDS)
     for corrections in rounds:
         corrections.write(stream, n_cells)
 
 
-def read_corrections(stream: Stream, n_cells: int) -> list[Corrections]:
-    n_rounds = stream.number(None, 1, MAX_ROUNDS)
+def read_corrections(stream: EntropyStream, n_cells: int) -> list[Corrections]:
+    n_rounds = stream.number(None, 1, MAX_CORRECTION_ROUNDS)
     return [Corrections.read(stream, n_cells) for _ in range(n_rounds)]

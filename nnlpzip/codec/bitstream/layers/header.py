@@ -4,37 +4,29 @@ import math
 import struct
 from typing import NamedTuple
 
+from nnlpzip.codec.bitstream.constants import (
+    AXIS_ROLE_BITS,
+    AXIS_ROLE_MASK,
+    LAYER_CODE_MASK,
+    LAYER_CODE_SHIFT,
+    LAYER_KIND_MASK,
+    LAYER_KIND_MDCT,
+    LAYER_NETWORK_FLAG,
+    LAYER_SCALED_FLAG,
+    LAYER_WHOLE_FLAG,
+    MAX_LAYER_EXPONENT,
+    MAX_LAYER_FLAGS,
+    MAX_OFFSET,
+    PLAIN_ROUNDING,
+)
 from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
 
-# A header names its trellis code by an index into `trellis.CODES`.
-PLAIN_ROUNDING = 0
-FEW_STATES = 1
-SOME_STATES = 2
-MANY_STATES = 3
 
-OFFSET_FRACTION = 16  # Offsets count this many to the unit.
-MAX_OFFSET = 1 << 60  # Of a layer, a row or a column.
-MAX_LAYER_EXPONENT = 1000  # Keeps the unit a normal float64.
-
-# A header's flags.
-LAYER_KIND_MASK = 3  # A `Pyramid`, or the MDCT.
-LAYER_KIND_MDCT = 3
-LAYER_CODE_SHIFT = 2
-LAYER_CODE_MASK = 3
-LAYER_NETWORK_FLAG = 16
-LAYER_WHOLE_FLAG = 32
-LAYER_SCALED_FLAG = 64
-MAX_LAYER_FLAGS = 127
-
-AXIS_ROLE_BITS = 2  # The roles share a byte, the first axis lowest.
-AXIS_ROLE_MASK = (1 << AXIS_ROLE_BITS) - 1
-
-
-class Header(NamedTuple):
+class LayerHeader(NamedTuple):
     plan: Plan
-    code: int  # An index into `trellis.CODES`.
+    code: int  # An index into `TRELLIS_CODES`.
     network: bool
     whole: bool  # Predictions are rounded to whole numbers.
     scaled: bool  # Rows or columns have offsets and gains of their own.
@@ -59,7 +51,7 @@ class Header(NamedTuple):
         writer.signed(self.offset)
 
     @classmethod
-    def read(cls, reader: Reader, n_axes: int) -> "Header":
+    def read(cls, reader: Reader, n_axes: int) -> "LayerHeader":
         flags = reader.varint(MAX_LAYER_FLAGS)
         plan = _read_plan(reader, flags & LAYER_KIND_MASK, n_axes)
         exponent = reader.signed(MAX_LAYER_EXPONENT)

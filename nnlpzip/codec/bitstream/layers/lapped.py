@@ -3,7 +3,6 @@
 The blocks of each size, in order of time, form one plane (channel, block, frequency).
 """
 
-import functools
 from dataclasses import dataclass
 from typing import final
 
@@ -11,25 +10,28 @@ import numpy as np
 from numpy import float32, int64
 
 from nnlpzip.arrays import STRETCH_SAMPLES
-from nnlpzip.codec.bitstream.entropy.numbers import Stream
-from nnlpzip.codec.bitstream.layers.plan import MAX_MATRIX_SIDE, Pyramid
+from nnlpzip.codec.bitstream import constants
+from nnlpzip.codec.bitstream.constants import (
+    BAND_CODE_STEPS,
+    MAX_BAND_CODE,
+    MAX_MATRIX_SIDE,
+    MAX_MDCT_FLAGS,
+    MAX_MDCT_PADDING,
+    MAX_STRETCH_CODE,
+    MDCT_GAINS_FLAG,
+    MDCT_QUADRATURE_FLAG,
+    MDCT_ROTATION_FLAG,
+    N_BANDS,
+    STRETCH_CODE_STEPS,
+)
+from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
+from nnlpzip.codec.bitstream.layers.plan import Pyramid
 from nnlpzip.codec.bitstream.layers.separable import read_rotation, write_rotation
 from nnlpzip.codec.bitstream.passes.pyramid import Plane
 from nnlpzip.codec.bitstream.transforms import mdct
-from nnlpzip.codec.bitstream.transforms.portable import OCTAVE_STEPS, power_of_two
+from nnlpzip.codec.bitstream.transforms.portable import power_of_two
 from nnlpzip.codec.bitstream.transforms.rotation import Rotation
 from nnlpzip.errors import CorruptError
-
-N_BANDS = 13  # Octaves down from the highest frequency; the last takes all that is left.
-STRETCH_CODE_STEPS = 2  # From one code of a stretch's gain to the next, in 64ths of an octave.
-BAND_CODE_STEPS = 8  # Likewise for a band's cap.
-MAX_STRETCH_CODE = 50 * OCTAVE_STEPS // STRETCH_CODE_STEPS  # 50 octaves either way.
-MAX_BAND_CODE = 40 * OCTAVE_STEPS // BAND_CODE_STEPS  # 40 octaves down.
-MAX_MDCT_PADDING = 2  # Blocks may cover this many times the samples, and one smallest block more.
-MDCT_QUADRATURE_FLAG = 1
-MDCT_ROTATION_FLAG = 2
-MDCT_GAINS_FLAG = 4
-MAX_MDCT_FLAGS = 7
 
 
 def band_edges(size: int) -> list[int]:
@@ -52,13 +54,13 @@ class Gains:
         bands = np.zeros((n_channels, N_BANDS), int64)
         return cls(stretches, bands, np.zeros(n_stretches - 1, int64))
 
-    def coded(self, stream: Stream) -> "Gains":
+    def coded(self, stream: EntropyStream) -> "Gains":
         """Write these gains, or read some of the same shape. Return them as the decoder gets them."""
         stretches = stream.numbers(
             self.stretches, self.stretches.size, -MAX_STRETCH_CODE, MAX_STRETCH_CODE, differences=True
         )
         bands = stream.numbers(self.bands, self.bands.size, 0, MAX_BAND_CODE)
-        overlaps = stream.numbers(self.overlaps, self.overlaps.size, 0, mdct.MAX_BLOCK_BITS, differences=True)
+        overlaps = stream.numbers(self.overlaps, self.overlaps.size, 0, constants.MAX_BLOCK_BITS, differences=True)
         return Gains(stretches.reshape(self.stretches.shape), bands.reshape(self.bands.shape), overlaps)
 
     def of_blocks(self, starts: np.ndarray, size: int) -> np.ndarray:
@@ -113,10 +115,10 @@ class Lapped:
     def n_stretches(self) -> int:
         return -(-self.length // STRETCH_SAMPLES)
 
-    def write(self, stream: Stream) -> None:
+    def write(self, stream: EntropyStream) -> None:
         n_blocks = len(self.size_bits)
         stream.number(n_blocks, 1, self.length)
-        stream.numbers(self.size_bits, n_blocks, mdct.MIN_BLOCK_BITS, mdct.MAX_BLOCK_BITS, differences=True)
+        stream.numbers(self.size_bits, n_blocks, constants.MIN_BLOCK_BITS, constants.MAX_BLOCK_BITS, differences=True)
         flags = MDCT_QUADRATURE_FLAG if self.quadrature else 0
         if self.rotation is not None:
             flags |= MDCT_ROTATION_FLAG
@@ -129,11 +131,11 @@ class Lapped:
             self.gains = self.gains.coded(stream)
 
     @classmethod
-    def read(cls, stream: Stream, shape: tuple[int, ...]) -> "Lapped":
+    def read(cls, stream: EntropyStream, shape: tuple[int, ...]) -> "Lapped":
         length = shape[-1]
-        max_blocks = -(-length >> mdct.MIN_BLOCK_BITS)
+        max_blocks = -(-length >> constants.MIN_BLOCK_BITS)
         n_blocks = stream.number(None, 1, max_blocks)
-        size_bits = stream.numbers(None, n_blocks, mdct.MIN_BLOCK_BITS, mdct.MAX_BLOCK_BITS, differences=True)
+        size_bits = stream.numbers(None, n_blocks, constants.MIN_BLOCK_BITS, constants.MAX_BLOCK_BITS, differences=True)
         flags = stream.number(None, 0, MAX_MDCT_FLAGS)
         rotation_too_large = flags & MDCT_ROTATION_FLAG and shape[0] > MAX_MATRIX_SIDE
         if len(shape) != 2 or rotation_too_large or not _blocks_fit(1 << size_bits, length):
@@ -159,9 +161,6 @@ class Lapped:
         """Where each block of that size starts, in the flat padded signal and in its flat plane."""
         in_signal = (np.arange(self.n_channels)[:, None] * self.padded_length + self.starts[size]).ravel()
         return in_signal, np.arange(in_signal.size, dtype=int64) * size
-
-    def spectra(self, signal: np.ndarray) -> list[np.ndarray]:
-        return self.forward(extended(signal, self.padded_length))
 
     def forward(self, padded: np.ndarray) -> list[np.ndarray]:
         """The planes before gains and rotation. The signal has `padded_length` samples, and is spoilt."""
@@ -209,23 +208,3 @@ class Lapped:
         if self.quadrature:
             signal[1::2, 1::2] *= -1
         return np.ascontiguousarray(signal[:, : self.length])
-
-
-_MAX_FADE = 256  # Encoder only: the samples over which the padding falls to zero.
-
-
-@functools.lru_cache(maxsize=16)
-def _fade(length: int) -> np.ndarray:
-    return (np.cos(np.linspace(0, np.pi / 2, length + 1)[1:]) ** 2).astype(float32)
-
-
-def extended(signal: np.ndarray, length: int) -> np.ndarray:
-    """A copy that goes on smoothly past its end and fades out, which costs fewer bits than a step to zero."""
-    end = signal.shape[1]
-    n_faded = min(length - end, end - 1, _MAX_FADE)
-    mirrored = 2 * signal[:, -1:] - signal[:, end - 1 - n_faded : end - 1][:, ::-1]
-    result = np.empty((len(signal), length), float32)
-    result[:, :end] = signal
-    result[:, end : end + n_faded] = mirrored * _fade(n_faded)
-    result[:, end + n_faded :] = 0
-    return result

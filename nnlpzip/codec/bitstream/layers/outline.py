@@ -2,16 +2,18 @@
 
 from typing import NamedTuple
 
-from nnlpzip.codec.bitstream.layers.header import Header
-from nnlpzip.codec.bitstream.layers.plan import MAX_AXES, MIN_AXES
+from nnlpzip.codec.bitstream.constants import (
+    MAX_AXES,
+    MAX_LAYERS,
+    MAX_MODEL_ID,
+    MIN_AXES,
+    OUTLINE_AXES_SHIFT,
+    OUTLINE_CORRECTED_FLAG,
+    OWN_MODEL,
+)
+from nnlpzip.codec.bitstream.layers.header import LayerHeader
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
-
-MAX_LAYERS = 7  # Also the mask of their number in an outline's flags.
-OUTLINE_CORRECTED_FLAG = 8
-OUTLINE_AXES_SHIFT = 4  # The flags' high bits hold the number of axes, less MIN_AXES.
-MAX_MODEL_ID = 255
-OWN_MODEL = 0  # In place of a shipped model's id: the model that travels in the file.
 
 _DESCRIBED_LAYERS = 3  # Display only: the first 64 bytes of a payload always hold this many headers.
 
@@ -19,7 +21,7 @@ _DESCRIBED_LAYERS = 3  # Display only: the first 64 bytes of a payload always ho
 class Outline(NamedTuple):
     n_axes: int
     model_id: int
-    headers: tuple[Header, ...] = ()
+    headers: tuple[LayerHeader, ...] = ()
     corrected: bool = False
 
     def write(self, writer: Writer) -> None:
@@ -46,7 +48,7 @@ def _read_outline(reader: Reader, max_headers: int) -> tuple[Outline, int]:
     if n_axes > MAX_AXES:
         raise CorruptError("a frame's layers have too many axes")
     model_id = reader.varint(MAX_MODEL_ID) if n_layers else OWN_MODEL
-    headers = tuple(Header.read(reader, n_axes) for _ in range(min(n_layers, max_headers)))
+    headers = tuple(LayerHeader.read(reader, n_axes) for _ in range(min(n_layers, max_headers)))
     return Outline(n_axes, model_id, headers, bool(flags & OUTLINE_CORRECTED_FLAG)), n_layers
 
 

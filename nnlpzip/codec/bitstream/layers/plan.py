@@ -3,10 +3,6 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-MIN_AXES = 2  # Of a working array.
-MAX_AXES = 4  # Of a working array.
-MAX_MATRIX_SIDE = 1024  # The longest axis that a cosine transform or a rotation may take.
-
 
 class Axis(IntEnum):
     """An axis's role: what a plan does along it."""

@@ -6,17 +6,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
-from nnlpzip.codec.bitstream.entropy.numbers import Stream
-from nnlpzip.codec.bitstream.layers.header import MAX_OFFSET, OFFSET_FRACTION, Header
-from nnlpzip.codec.bitstream.transforms.portable import OCTAVE_STEPS, power_of_two
+from nnlpzip.codec.bitstream.constants import (
+    LINE_GAIN_CODES_PER_OCTAVE,
+    MAX_LINE_GAIN_CODE,
+    MAX_OFFSET,
+    OCTAVE_STEPS,
+    OFFSET_FRACTION,
+)
+from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
+from nnlpzip.codec.bitstream.layers.header import LayerHeader
+from nnlpzip.codec.bitstream.transforms.portable import power_of_two
 from nnlpzip.kernels.jit import kernel
 from nnlpzip.kernels.simd import LANES, convert, load_up_to, store_up_to
 
-LINE_GAIN_CODES_PER_OCTAVE = 2
-MAX_LINE_GAIN_CODE = 400 * LINE_GAIN_CODES_PER_OCTAVE  # The least gain of a row or column is 2**-400.
 
-
-class Lines(NamedTuple):
+class LineScales(NamedTuple):
     """An offset and a gain for each row (the first axis), or for each column (the other axes together)."""
 
     offsets: np.ndarray  # In sixteenths of the line's own unit.
@@ -27,7 +31,7 @@ def gains_of(codes: np.ndarray) -> np.ndarray:
     return power_of_two(codes * -(OCTAVE_STEPS // LINE_GAIN_CODES_PER_OCTAVE))
 
 
-def _write_lines(stream: Stream, lines: Lines | None) -> None:
+def _write_lines(stream: EntropyStream, lines: LineScales | None) -> None:
     if lines is None:
         stream.number(0, 0, 1)
         return
@@ -37,19 +41,24 @@ def _write_lines(stream: Stream, lines: Lines | None) -> None:
     stream.numbers(lines.codes, count, 0, MAX_LINE_GAIN_CODE)
 
 
-def _read_lines(stream: Stream, count: int) -> Lines | None:
+def _read_lines(stream: EntropyStream, count: int) -> LineScales | None:
     if not stream.number(None, 0, 1):
         return None
     offsets = stream.numbers(None, count, -MAX_OFFSET, MAX_OFFSET)
     codes = stream.numbers(None, count, 0, MAX_LINE_GAIN_CODE)
-    return Lines(offsets, codes)
+    return LineScales(offsets, codes)
 
 
-class Scaling:
+class LayerScaling:
     """value = scaled * row's unit * column's gain + column's offset + row's offset"""
 
     def __init__(
-        self, real: np.dtype, exponent: int, offset: int, rows: Lines | None = None, columns: Lines | None = None
+        self,
+        real: np.dtype,
+        exponent: int,
+        offset: int,
+        rows: LineScales | None = None,
+        columns: LineScales | None = None,
     ) -> None:
         self.real = real
         self.exponent = exponent
@@ -81,13 +90,13 @@ class Scaling:
     def by_lines(self) -> bool:
         return self.rows is not None or self.columns is not None
 
-    def write(self, stream: Stream) -> None:
+    def write(self, stream: EntropyStream) -> None:
         if self.by_lines:
             _write_lines(stream, self.rows)
             _write_lines(stream, self.columns)
 
     @classmethod
-    def read(cls, stream: Stream, header: Header, shape: tuple[int, ...], real: np.dtype) -> "Scaling":
+    def read(cls, stream: EntropyStream, header: LayerHeader, shape: tuple[int, ...], real: np.dtype) -> "LayerScaling":
         if not header.scaled:
             return cls(real, header.exponent, header.offset)
         rows = _read_lines(stream, shape[0])
@@ -126,17 +135,3 @@ def _rescale(values: np.ndarray, scaled: np.ndarray, by_row: np.ndarray, by_colu
                 if n_columns:
                     cells = (cells - load_up_to(by_column, n_columns + x, left)) / load_up_to(by_column, x, left)
                 store_up_to(scaled, at, convert(cells / gain, float32), left)
-
-
-_LEAST_GAIN = 1e-300  # Encoder only: keeps a logarithm finite, far below the least gain that has a code.
-
-
-def codes_for(gains: np.ndarray) -> np.ndarray:
-    """The codes of the largest gains that are at most these, and at most 1."""
-    octaves = np.log2(np.maximum(gains, _LEAST_GAIN))
-    return np.ceil(octaves * -LINE_GAIN_CODES_PER_OCTAVE).clip(0, MAX_LINE_GAIN_CODE).astype(np.int64)
-
-
-def offset_code(mean: np.ndarray | float, unit: np.ndarray | float) -> np.ndarray:
-    """The offset that is nearest to `mean`."""
-    return np.rint(np.clip(mean / unit * OFFSET_FRACTION, -MAX_OFFSET, MAX_OFFSET)).astype(np.int64)

@@ -4,31 +4,32 @@ import math
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.entropy.numbers import Stream
-from nnlpzip.codec.bitstream.layers.plan import MAX_MATRIX_SIDE, Axis, Plan, Pyramid
+from nnlpzip.codec.bitstream.constants import (
+    FEW_ROWS,
+    MAX_MATRIX_SIDE,
+    MAX_PLANE_AXES,
+    MAX_ROTATION_ENTRY,
+    MIN_ROW,
+    SHORT_ROW,
+)
+from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
+from nnlpzip.codec.bitstream.layers.plan import Axis, Plan, Pyramid
 from nnlpzip.codec.bitstream.passes.pyramid import Plane
 from nnlpzip.codec.bitstream.transforms.cosines import cosines_along
 from nnlpzip.codec.bitstream.transforms.rotation import Rotation, count_entries
 from nnlpzip.errors import CorruptError
 
-# These three were chosen for speed, but they fix the order in which cells are coded, so they define the bits.
-SHORT_ROW = 24  # If rows are shorter, the active axes are sorted by length, so that fewer lanes are idle.
-MIN_ROW = 8  # If every active axis is shorter, the longest axis joins them, so that less is padding.
-FEW_ROWS = 16  # So few plain rows are joined end to end, since the padding around them would outweigh them.
-MAX_PLANE_AXES = 3  # Any further leading axes are merged.
-MAX_ROTATION_ENTRY = 1 << 26  # In size. Its square is exact in a float64.
-
 _PLAIN_ROWS = Plan(Pyramid.PLAIN, (Axis.NOTHING, Axis.PYRAMID))
 _MATRIX_ROLES = (Axis.COSINE, Axis.ROTATION)
 
 
-def write_rotation(stream: Stream, rotation: Rotation) -> None:
+def write_rotation(stream: EntropyStream, rotation: Rotation) -> None:
     n_entries = count_entries(rotation.side, rotation.rank)
     stream.number(rotation.rank, 0, rotation.side - 1)
     stream.numbers(rotation.entries, n_entries, -MAX_ROTATION_ENTRY, MAX_ROTATION_ENTRY)
 
 
-def read_rotation(stream: Stream, side: int) -> Rotation:
+def read_rotation(stream: EntropyStream, side: int) -> Rotation:
     rank = stream.number(None, 0, side - 1)
     entries = stream.numbers(None, count_entries(side, rank), -MAX_ROTATION_ENTRY, MAX_ROTATION_ENTRY)
     return Rotation(side, rank, entries)
@@ -76,12 +77,12 @@ class Separable:
         plane_valid = self._arranged(valid) if valid is not None and skips_holes(plan) else None
         self.planes = [Plane(self._plane_shape, n_active, plan.pyramid, False, plane_valid)]
 
-    def write(self, stream: Stream) -> None:
+    def write(self, stream: EntropyStream) -> None:
         for axis in sorted(self.rotations):
             write_rotation(stream, self.rotations[axis])
 
     @classmethod
-    def read(cls, stream: Stream, shape: tuple[int, ...], plan: Plan, valid: np.ndarray | None) -> "Separable":
+    def read(cls, stream: EntropyStream, shape: tuple[int, ...], plan: Plan, valid: np.ndarray | None) -> "Separable":
         for role, side in zip(plan.axes, shape, strict=True):
             if role in _MATRIX_ROLES and side > MAX_MATRIX_SIDE:
                 raise CorruptError("a layer's plan does not fit its frame")

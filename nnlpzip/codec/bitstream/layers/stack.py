@@ -2,19 +2,20 @@
 
 import numpy as np
 
+from nnlpzip.codec.bitstream.constants import OWN_MODEL
 from nnlpzip.codec.bitstream.domain import Domain
 from nnlpzip.codec.bitstream.entropy import rans
-from nnlpzip.codec.bitstream.entropy.numbers import Stream
+from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
 from nnlpzip.codec.bitstream.layers.corrections import read_corrections
-from nnlpzip.codec.bitstream.layers.header import Header
+from nnlpzip.codec.bitstream.layers.header import LayerHeader
 from nnlpzip.codec.bitstream.layers.layer import decode_layer
-from nnlpzip.codec.bitstream.layers.outline import OWN_MODEL, Outline
+from nnlpzip.codec.bitstream.layers.outline import Outline
 from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.errors import CorruptError
 
 
-def added(estimate: np.ndarray | None, layer: np.ndarray, header: Header) -> np.ndarray:
+def added(estimate: np.ndarray | None, layer: np.ndarray, header: LayerHeader) -> np.ndarray:
     """The estimate with one more layer, in that layer's memory."""
     if estimate is not None:
         layer += np.rint(estimate) if header.whole else estimate
@@ -38,7 +39,7 @@ def decode_stack(
     if not outline.headers and not outline.corrected:  # There is no stream.
         assert estimate is not None
         return estimate
-    stream = Stream(rans.new_decoder(reader.rest()))
+    stream = EntropyStream(rans.new_decoder(reader.rest()))
     for header in outline.headers:
         layer = decode_layer(stream, header, shape, domain.real, valid, _model_of(outline, own_model))
         estimate = added(estimate, layer, header)
@@ -50,7 +51,7 @@ def decode_stack(
     return estimate
 
 
-def _model_of(outline: Outline, own_model: bytes | None) -> models.Model:
+def _model_of(outline: Outline, own_model: bytes | None) -> models.ContextModel:
     if outline.model_id != OWN_MODEL:
         return models.load(models.shipped(outline.model_id))
     if own_model is None:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import int32, uint64
 
-from nnlpzip.codec.bitstream.network.model import HIDDEN_SHIFT, N_INPUTS, N_OUTPUTS, OUTPUT_SHIFT, WIDTHS
+from nnlpzip.codec.bitstream.constants import HIDDEN_SHIFT, N_INPUTS, N_OUTPUTS, NETWORK_WIDTHS, OUTPUT_SHIFT
 from nnlpzip.kernels.jit import helper, inlined, kernel
 from nnlpzip.kernels.quads import add_products, pack_quads
 from nnlpzip.kernels.simd import LANES, Vector, load, scratch, splat, store
@@ -11,8 +11,8 @@ from nnlpzip.kernels.simd import LANES, Vector, load, scratch, splat, store
 # The int32 words that one vector of cells takes. Inputs and activations are packed four to a word.
 INPUT_WORDS = N_INPUTS // 4 * LANES
 OUTPUT_WORDS = N_OUTPUTS * LANES
-_FIRST_WIDTH = WIDTHS[1]
-_SECOND_WIDTH = WIDTHS[2]
+_FIRST_WIDTH = NETWORK_WIDTHS[1]
+_SECOND_WIDTH = NETWORK_WIDTHS[2]
 _FIRST_WORDS = _FIRST_WIDTH // 4 * LANES
 _SECOND_WORDS = _SECOND_WIDTH // 4 * LANES
 
@@ -49,7 +49,7 @@ def _hidden_layer(
 
 @helper
 def run_network(weights: np.ndarray, inputs: np.ndarray, outputs: np.ndarray, n_vectors: int) -> None:
-    """Map each vector's INPUT_WORDS to its OUTPUT_WORDS. `weights` is one row of `Model.packed`."""
+    """Map each vector's INPUT_WORDS to its OUTPUT_WORDS. `weights` is one row of `ContextModel.packed`."""
     first = scratch(_FIRST_WORDS, int32)
     second = scratch(_SECOND_WORDS, int32)
     for vector in range(n_vectors):

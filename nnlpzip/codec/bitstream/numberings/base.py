@@ -5,7 +5,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from nnlpzip.codec.bitstream.codecs import NumberingKind
-from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
 
@@ -18,11 +18,11 @@ class Numbering(Protocol):
     def write(self, writer: Writer) -> None: ...
 
     @classmethod
-    def read(cls, reader: Reader, restorer: Restorer) -> "Numbering": ...
+    def read(cls, reader: Reader, header: SamplesHeader) -> "Numbering": ...
 
-    def parts(self, numbers: np.ndarray, restorer: Restorer) -> np.ndarray: ...
+    def parts(self, numbers: np.ndarray, header: SamplesHeader) -> np.ndarray: ...
 
 
-def check_part_type(restorer: Restorer, *, integer: bool) -> None:
-    if restorer.domain.integer != integer:
+def check_part_type(header: SamplesHeader, *, integer: bool) -> None:
+    if header.domain.integer != integer:
         raise CorruptError("a frame's numbering does not suit its type")

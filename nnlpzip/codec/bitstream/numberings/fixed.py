@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from nnlpzip.codec.bitstream.codecs import NumberingKind
-from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 
 
@@ -32,11 +32,11 @@ class FixedLattice:
         writer.float64(self.spacing)
 
     @classmethod
-    def read(cls, reader: Reader, restorer: Restorer) -> "FixedLattice":
+    def read(cls, reader: Reader, header: SamplesHeader) -> "FixedLattice":
         return cls(reader.float64())
 
-    def parts(self, numbers: np.ndarray, restorer: Restorer) -> np.ndarray:
-        domain = restorer.domain
+    def parts(self, numbers: np.ndarray, header: SamplesHeader) -> np.ndarray:
+        domain = header.domain
         return domain.to_parts(self.points(numbers).astype(domain.real))
 
 
@@ -63,7 +63,7 @@ class ZerolessLattice(FixedLattice):
         writer.varint(self.mirrored)
 
     @classmethod
-    def read(cls, reader: Reader, restorer: Restorer) -> "ZerolessLattice":
+    def read(cls, reader: Reader, header: SamplesHeader) -> "ZerolessLattice":
         spacing = reader.float64()
         stand_in = reader.float64()
         return cls(spacing, stand_in, mirrored=bool(reader.varint(1)))

@@ -8,21 +8,20 @@ import numpy as np
 from numpy import int64, uint64
 
 from nnlpzip.codec.bitstream.codecs import NumberingKind
+from nnlpzip.codec.bitstream.constants import SPLIT_LEVEL_HEADROOM
 from nnlpzip.codec.bitstream.domain import float_fields
 from nnlpzip.codec.bitstream.entropy.numbers import pack_numbers, unpack_numbers
 from nnlpzip.codec.bitstream.numberings.base import check_part_type
-from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
 from nnlpzip.kernels.intrinsics import leading_zeros
 from nnlpzip.kernels.jit import inlined, kernel
 
-SPLIT_LEVEL_HEADROOM = 64  # How far the level of split floats may lie above the count of exponents.
 
-
-def flat_valid(restorer: Restorer) -> np.ndarray:
+def flat_valid(header: SamplesHeader) -> np.ndarray:
     """As kernels take it: empty if all cells are valid."""
-    return np.empty(0, bool) if restorer.valid is None else restorer.valid.reshape(-1)
+    return np.empty(0, bool) if header.valid is None else header.valid.reshape(-1)
 
 
 @dataclass(frozen=True)
@@ -37,14 +36,14 @@ class SplitFloats:
 
     @classmethod
     def split(
-        cls, words: np.ndarray, restorer: Restorer, level: int, zeros: np.ndarray
+        cls, words: np.ndarray, header: SamplesHeader, level: int, zeros: np.ndarray
     ) -> "tuple[SplitFloats, np.ndarray]":
         """Undo `parts`. `words` are the parts' unsigned bit patterns. They and their numbers are flat."""
-        n_bits, _ = float_fields(restorer.domain.part)
+        n_bits, _ = float_fields(header.domain.part)
         numbers = np.empty(words.size, int64)
         depths = np.empty(words.size, int64)
         low_bits = np.empty(words.size + 1, uint64)
-        n_depths, n_words = _split(words, flat_valid(restorer), n_bits, level, zeros, numbers, depths, low_bits)
+        n_depths, n_words = _split(words, flat_valid(header), n_bits, level, zeros, numbers, depths, low_bits)
         return cls(level, zeros, depths[:n_depths], low_bits[:n_words]), numbers
 
     def write(self, writer: Writer) -> None:
@@ -58,13 +57,13 @@ class SplitFloats:
         writer.sized(self.low_bits.astype("<u8", copy=False).tobytes())
 
     @classmethod
-    def read(cls, reader: Reader, restorer: Restorer) -> "SplitFloats":
-        check_part_type(restorer, integer=False)
-        n_bits, n_exponent_bits = float_fields(restorer.domain.part)
+    def read(cls, reader: Reader, header: SamplesHeader) -> "SplitFloats":
+        check_part_type(header, integer=False)
+        n_bits, n_exponent_bits = float_fields(header.domain.part)
         zeros = np.zeros(1 << n_exponent_bits, int64)
         level = reader.varint(zeros.size + SPLIT_LEVEL_HEADROOM)
         n_exponents = reader.varint(zeros.size)
-        n_depths = reader.varint(math.prod(restorer.working_shape))
+        n_depths = reader.varint(math.prod(header.working_shape))
         gaps, changes, depths = unpack_numbers(reader.sized(), n_exponents, n_exponents, n_depths)
         zeros[gaps.cumsum().clip(0, zeros.size - 1)] = changes.cumsum().clip(0, n_bits)
         data = reader.sized()
@@ -72,10 +71,10 @@ class SplitFloats:
             raise CorruptError("a frame's low bits are incomplete")
         return cls(level, zeros, depths, np.frombuffer(data, "<u8").astype(uint64))
 
-    def parts(self, numbers: np.ndarray, restorer: Restorer) -> np.ndarray:
-        part = restorer.domain.part
+    def parts(self, numbers: np.ndarray, header: SamplesHeader) -> np.ndarray:
+        part = header.domain.part
         n_bits, _ = float_fields(part)
-        valid = flat_valid(restorer)
+        valid = flat_valid(header)
         words = np.zeros(numbers.size, f"u{part.itemsize}")
         low_bits = np.append(self.low_bits, np.zeros(2, uint64))
         used = _join(words, valid, n_bits, self.level, self.zeros, numbers.reshape(-1), self.depths, low_bits)

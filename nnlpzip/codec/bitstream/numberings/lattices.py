@@ -9,14 +9,13 @@ import numpy as np
 from numpy import float64, int64
 
 from nnlpzip.codec.bitstream.codecs import NumberingKind
+from nnlpzip.codec.bitstream.constants import MAX_LATTICE_SLOTS_PER_CELL
 from nnlpzip.codec.bitstream.domain import words_of
 from nnlpzip.codec.bitstream.entropy.numbers import pack_numbers, unpack_numbers
 from nnlpzip.codec.bitstream.numberings.base import check_part_type
-from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
-
-MAX_LATTICE_SLOTS_PER_CELL = 4  # A lattice that spans more points than this has a fix for each cell.
 
 
 class LatticeLines(IntEnum):
@@ -70,9 +69,9 @@ class Lattices:
         writer.sized(pack_numbers(choices.ravel()[:n_choices], self.fixes))
 
     @classmethod
-    def read(cls, reader: Reader, restorer: Restorer) -> "Lattices":
-        check_part_type(restorer, integer=False)
-        shape = restorer.working_shape
+    def read(cls, reader: Reader, header: SamplesHeader) -> "Lattices":
+        check_part_type(header, integer=False)
+        shape = header.working_shape
         lines = LatticeLines(reader.varint(max(LatticeLines)))
         n_lines = (1, shape[0], shape[-1])[lines]
         n_pairs = reader.varint(n_lines)
@@ -86,13 +85,13 @@ class Lattices:
         origins, spacings = pairs[choices].T
         return cls(lines, origins, spacings, fixes)
 
-    def parts(self, numbers: np.ndarray, restorer: Restorer) -> np.ndarray:
-        part = restorer.domain.part
+    def parts(self, numbers: np.ndarray, header: SamplesHeader) -> np.ndarray:
+        part = header.domain.part
         points = np.empty(numbers.shape, np.float32 if part.itemsize < 8 else float64)
         self.lines.of(points)[:] = self.lines.of(numbers) * self.spacings[:, None] + self.origins[:, None]
         parts = points.astype(part, copy=False)
         if self.fixes.size:
-            self._add_fixes(words_of(parts), numbers, restorer.valid)
+            self._add_fixes(words_of(parts), numbers, header.valid)
         return parts
 
     def _add_fixes(self, words: np.ndarray, numbers: np.ndarray, valid: np.ndarray | None) -> None:

@@ -6,12 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from nnlpzip.codec.bitstream.codecs import NumberingKind
+from nnlpzip.codec.bitstream.constants import MAX_RANKS
 from nnlpzip.codec.bitstream.domain import words_of
-from nnlpzip.codec.bitstream.samples_header import Restorer
+from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
-
-MAX_RANKS = 4096  # The longest table of distinct values.
 
 
 @dataclass(frozen=True)
@@ -26,13 +25,13 @@ class Ranks:
         writer.extend(words_of(self.table).astype(f"<i{self.table.itemsize}").tobytes())
 
     @classmethod
-    def read(cls, reader: Reader, restorer: Restorer) -> "Ranks":
-        part = restorer.domain.part
+    def read(cls, reader: Reader, header: SamplesHeader) -> "Ranks":
+        part = header.domain.part
         count = reader.varint(MAX_RANKS)
         if not count:
             raise CorruptError("a frame's table of values is empty")
         words = np.frombuffer(reader.take(count * part.itemsize), f"<i{part.itemsize}")
         return cls(words.astype(f"i{part.itemsize}").view(part))
 
-    def parts(self, numbers: np.ndarray, restorer: Restorer) -> np.ndarray:
+    def parts(self, numbers: np.ndarray, header: SamplesHeader) -> np.ndarray:
         return self.table.take(numbers, mode="clip")

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from nnlpzip.codec.bitstream.entropy.rans import Coder
-from nnlpzip.codec.bitstream.network.model import Model
+from nnlpzip.codec.bitstream.network.model import ContextModel
 from nnlpzip.codec.bitstream.passes.context import Predictor
 from nnlpzip.codec.bitstream.passes.geometry import LevelLayout
 from nnlpzip.codec.bitstream.passes.phases import Phases
@@ -40,13 +40,13 @@ class PassChoices(Protocol):
     ) -> tuple[bool, bool, int]:
         """Return whether to send the weights' `codes`, else whether to send a gain, and the code of trim or gain."""
 
-    def run_network(self, model: Model, pass_type: int, n_vectors: int) -> None:
+    def run_network(self, model: ContextModel, pass_type: int, n_vectors: int) -> None:
         """From the batch's inputs to its outputs, on any device."""
 
-    def choose_points(self, phases: Phases, live: np.ndarray, step: float, model: Model) -> None:
+    def choose_points(self, phases: Phases, live: np.ndarray, step: float) -> None:
         """Set the batch's points."""
 
-    def write_block(self, coder: Coder, model: Model, n_lanes: int, start: int, end: int) -> None:
+    def write_block(self, coder: Coder, model: ContextModel, n_lanes: int, start: int, end: int) -> None:
         """Record those of the batch's points."""
 
     def squared_miss(self, sample: int, rebuilt: Vector) -> Vector:

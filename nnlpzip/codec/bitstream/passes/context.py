@@ -5,29 +5,35 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, int16, int32, uint64
 
-from nnlpzip.codec.bitstream.entropy.indices import CONTEXT_SHIFT, EMPTY, LATTICE, MAX_SHIFT
-from nnlpzip.codec.bitstream.network.model import (
+from nnlpzip.codec.bitstream.constants import (
+    BASE_SCALE_INPUT,
     BYTE_UNIT,
+    GROUP_INPUTS,
     INPUT_ZERO,
+    LATTICE_GENTLE_START,
+    LATTICE_STEEP_SLOPE,
+    LATTICE_STEEP_START,
+    LOG_INPUT_FLOOR,
+    LOG_INPUT_SHIFT,
     LOWEST_OCTAVE,
-    N_PLAIN_SCALES,
-    N_SHAPES,
-    SCALES_PER_OCTAVE,
-    UNIT,
-)
-from nnlpzip.codec.bitstream.passes.geometry import (
-    CENTRE,
-    COARSE_TAPS,
-    FACES,
-    GROUP_ENDS,
-    GROUPS,
+    MAX_BASE_SCALE,
+    MAX_WIDE_OCTAVES,
+    MIN_BASE_SCALE,
     N_FACES,
     N_GROUPS,
+    N_PLAIN_SCALES,
+    N_SHAPES,
     N_SIGNED_NEIGHBOURS,
+    OUTPUT_UNIT,
+    RESIDUAL_INPUTS,
+    ROUNDING_INPUT,
     SCALE_MAP_GROUP,
-    SIGNED,
-    TAPS,
+    SCALES_PER_OCTAVE,
+    SOFT_INPUT_DAMPING,
+    SPREAD_MARGIN,
 )
+from nnlpzip.codec.bitstream.entropy.indices import CONTEXT_SHIFT, EMPTY, LATTICE
+from nnlpzip.codec.bitstream.passes.geometry import CENTRE, COARSE_TAPS, FACES, GROUP_ENDS, GROUPS, SIGNED, TAPS
 from nnlpzip.codec.bitstream.passes.phases import Phases
 from nnlpzip.kernels.jit import inlined
 from nnlpzip.kernels.quads import pack_quads
@@ -45,30 +51,8 @@ from nnlpzip.kernels.simd import (
     where,
 )
 
-MIN_BASE_SCALE = 0.0625  # In steps, as are all magnitudes here.
-MAX_BASE_SCALE = 2.0**24  # Keeps the scale of a damaged stream finite.
-N_SCALE_WEIGHTS = N_GROUPS + 1  # One for each group, and a constant.
-SPREAD_MARGIN = 0.5  # A sample's spread is its base scale and this.
-LOG_INPUT_FLOOR = 0.125  # Added to a magnitude before its logarithm is taken.
-LOG_INPUT_SHIFT = 18  # Leaves BYTE_UNIT of a float's bits to the octave.
-SOFT_INPUT_DAMPING = 0.25  # Values are divided by the spread and this share of their size, which bounds them.
-FIRST_LATTICE_SCALE = 14  # That of shape 0: from it on, a cell is on a lattice. See LATTICE_SCALES.
-LATTICE_SCALES_PER_SHAPE = 3  # It grows by this with each shape,
-MAX_LATTICE_SCALE_LESS_SHAPE = 18  # but never exceeds the shape by more than this.
-
-# The network's inputs. They are bytes, and are written four at a time.
-GROUP_INPUTS = 0  # The first of N_GROUPS: the logarithm of each group's mean magnitude, against the base scale.
-BASE_SCALE_INPUT = 12  # The logarithm of the base scale.
-CONSTANT_WEIGHT_INPUT = 13  # The constant among the scale weights, if they are not the defaults.
-MISSING_FACES_INPUT = 14  # How many of the six cells around are not valid.
-MEAN_INPUT = 15  # What the taps predict.
-ROUNDING_INPUT = 16  # Whether the code is plain rounding.
-TAP_INPUTS = 17  # The first of three: the values of the nearest taps.
-RESIDUAL_INPUTS = 20  # The first of N_SIGNED_NEIGHBOURS: their residuals.
-
-SIGNED_INPUTS = [MEAN_INPUT, *range(TAP_INPUTS, RESIDUAL_INPUTS + N_SIGNED_NEIGHBOURS)]  # They flip with the data.
 GROUP_MEANS_SIZE = N_GROUPS * LANES
-_MAX_OCTAVES = 32  # Above the lowest scale. It lies past the last table, and keeps products within an int16.
+_MAX_OCTAVES = 32  # Speed only: a clip past the last table, which keeps products within an int16.
 _FLOAT_BIAS = 127  # Of a float32's exponent.
 _ROUNDER = 3 << 22  # Adding it to a float32 leaves the nearest whole number in the low bits,
 _ROUNDER_BITS = 0x4B400000  # above these.
@@ -83,8 +67,8 @@ class Predictor(NamedTuple):
 
 @inlined
 def log2_units(positive: Vector) -> Vector:
-    """UNIT * log2, exact at powers of two and linear between them."""
-    return (reinterpret(positive, int32) >> 15) - _FLOAT_BIAS * UNIT
+    """OUTPUT_UNIT * log2, exact at powers of two and linear between them."""
+    return (reinterpret(positive, int32) >> 15) - _FLOAT_BIAS * OUTPUT_UNIT
 
 
 @inlined
@@ -224,14 +208,14 @@ def _residual_inputs(
 @inlined
 def choose_table(log_scale: Vector, shape: Vector, valid: Vector) -> Vector:
     """The `table` of entropy/indices.py. Cells that are not valid get the narrowest, where a zero is nearly free."""
-    above_lowest = convert(minimum(maximum(log_scale - LOWEST_OCTAVE * UNIT, 0), _MAX_OCTAVES * UNIT), int16)
+    above_lowest = convert(
+        minimum(maximum(log_scale - LOWEST_OCTAVE * OUTPUT_UNIT, 0), _MAX_OCTAVES * OUTPUT_UNIT), int16
+    )
     scale = above_lowest * (SCALES_PER_OCTAVE // 2) >> 7
-    past = minimum(scale - N_PLAIN_SCALES, MAX_SHIFT * SCALES_PER_OCTAVE - 1)
+    past = minimum(scale - N_PLAIN_SCALES, MAX_WIDE_OCTAVES * SCALES_PER_OCTAVE - 1)
     octaves = past * 171 >> 10  # Divides by SCALES_PER_OCTAVE.
     scale = where(past >= 0, N_PLAIN_SCALES + past - octaves * SCALES_PER_OCTAVE, scale)
-    lattice_scale = minimum(
-        FIRST_LATTICE_SCALE + LATTICE_SCALES_PER_SHAPE * shape, MAX_LATTICE_SCALE_LESS_SHAPE + shape
-    )
+    lattice_scale = minimum(LATTICE_STEEP_START + LATTICE_STEEP_SLOPE * shape, LATTICE_GENTLE_START + shape)
     lattice = where(scale >= lattice_scale, splat(LATTICE, int16), 0)
     n_low_bits = where(past >= 0, octaves + 2, 0)
     context = scale * N_SHAPES + shape

@@ -13,32 +13,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnlpzip.codec.bitstream.constants import (
+    DIAGONAL_DISTANCE_WEIGHT,
+    FIRST_PASS_TYPES,
+    LINE_PADS,
+    MAX_GROUP_SIZES,
+    MAX_PLAIN_ROOT_CELLS,
+    MAX_PREDICTION_STEP_CODES,
+    MAX_ROOT_CELLS,
+    MAX_TAPS,
+    N_FACES,
+    N_SIGNED_NEIGHBOURS,
+    PASS_TYPES_PER_PYRAMID,
+    PREDICTION_STEP_CODES_PER_AXIS,
+    ROW_PADS,
+    SPECTRUM_PASS_RANGE,
+    STRAIGHT_DISTANCE_WEIGHT,
+    WAVELET_GAINS,
+)
 from nnlpzip.codec.bitstream.layers.plan import Pyramid
-from nnlpzip.codec.bitstream.transforms.filters import GAINS
 from nnlpzip.codec.bitstream.transforms.portable import power_of_two
 from nnlpzip.kernels.jit import inlined
 from nnlpzip.kernels.simd import LANES
 from nnlpzip.kernels.tuples import as_tuple
-
-MAX_ROOT_CELLS = 32  # A pyramid stops at this size,
-MAX_PLAIN_ROOT_CELLS = 128  # and a plain one at this.
-LINE_PADS = (12, 13)  # Cells before and after a coset of one axis, which can afford distant neighbours.
-ROW_PADS = (1, 2)  # Cells before and after each row of any other coset.
-PREDICTION_STEP_CODES_PER_AXIS = 11  # Each prediction level makes coarser levels' steps finer by this, per active axis,
-MAX_PREDICTION_STEP_CODES = 112  # up to this. Both count OCTAVE_STEPS to the octave.
-
-MAX_TAPS = 32  # The neighbours that can predict a cell's mean.
-N_SIGNED_NEIGHBOURS = 12  # Those whose residuals the network sees.
-N_FACES = 6  # Those in the cell's own coset whose validity it sees.
-MAX_GROUP_SIZES = (8, 6, 2, 2, 2, 2, 2, 2, 4, 6, 6)  # Of the groups of neighbours that predict a cell's scale.
-SCALE_MAP_GROUP = len(MAX_GROUP_SIZES)  # One more group is the cell's place in the scale map.
-N_GROUPS = SCALE_MAP_GROUP + 1  # With that one.
-STRAIGHT_DISTANCE_WEIGHT = 11  # Neighbours are ranked by their squared distance times this if they lie along an axis,
-DIAGONAL_DISTANCE_WEIGHT = 20  # and times this if not.
-
-FIRST_PASS_TYPES = {(1, 1): 0, (2, 1): 2, (2, 2): 4, (3, 1): 10, (3, 2): 12, (3, 3): 18}  # By (n_axes, n_active).
-PASS_TYPES_PER_PYRAMID = 32  # Each kind of pyramid has a range of pass types.
-SPECTRUM_PASS_RANGE = 3  # So has the finest level of an MDCT plane.
 
 # The columns of `Level.passes`, which no stream holds. A neighbour is given as an offset from the pass's own cell.
 PASS_TYPE = 0
@@ -149,7 +146,7 @@ def geometry_of(shape: tuple[int, ...], n_active: int, pyramid: Pyramid, spectru
 
 def _wavelet_gains(depth: int, n_active: int) -> np.ndarray:
     """For each coset."""
-    low, high = GAINS[min(depth, len(GAINS) - 1)]
+    low, high = WAVELET_GAINS[min(depth, len(WAVELET_GAINS) - 1)]
     odd_axes = [coset.bit_count() for coset in range(8)]
     return np.array([math.prod([low] * (n_active - n_odd) + [high] * n_odd) for n_odd in odd_axes])
 

@@ -3,16 +3,16 @@
 import numpy as np
 from numpy import float32
 
+from nnlpzip.codec.bitstream.constants import MIN_OWN_STEP_VECTORS, N_GROUPS, N_SCALE_WEIGHTS, POINT_UNIT
 from nnlpzip.codec.bitstream.entropy.indices import EMPTY, LOW_BITS_MASK, RECORDS_PER_INDEX, read_points
 from nnlpzip.codec.bitstream.entropy.rans import N_SYMBOLS, Coder, has_room
-from nnlpzip.codec.bitstream.network.model import POINT_UNIT, Model
+from nnlpzip.codec.bitstream.network.model import ContextModel
 from nnlpzip.codec.bitstream.passes.choices import PassChoices
-from nnlpzip.codec.bitstream.passes.context import N_SCALE_WEIGHTS, Predictor
-from nnlpzip.codec.bitstream.passes.geometry import N_GROUPS, PASS_TYPE
+from nnlpzip.codec.bitstream.passes.context import Predictor
+from nnlpzip.codec.bitstream.passes.geometry import PASS_TYPE
 from nnlpzip.codec.bitstream.passes.memory import Batch
 from nnlpzip.codec.bitstream.passes.phases import Phases
 from nnlpzip.codec.bitstream.passes.side import (
-    MIN_OWN_STEP_VECTORS,
     SIDE_RECORDS,
     clipped_power_of_two,
     code_live,
@@ -35,7 +35,7 @@ def code_level(
     base_step: float,
     step_code: np.ndarray,
     mode: PassMode,
-    model: Model,
+    model: ContextModel,
     batch: Batch,
     live: np.ndarray,
     encoder: PassChoices | None,
@@ -80,16 +80,16 @@ def _code_batch(
     live: np.ndarray,
     step: float,
     mode: PassMode,
-    model: Model,
+    model: ContextModel,
     batch: Batch,
     encoder: PassChoices | None,
 ) -> None:
     """Code the points, and add them to the means. All goes block by block, so a batch's size changes nothing."""
     code = mode.code
     if encoder is not None:
-        encoder.choose_points(phases, live, step, model)
-    for first in range(0, live.size, code.block_steps):
-        count = min(code.block_steps, live.size - first)
+        encoder.choose_points(phases, live, step)
+    for first in range(0, live.size, code.block_vectors):
+        count = min(code.block_vectors, live.size - first)
         n_lanes = count_lanes(count) if code.n_states > 1 else LANES
         start = first * LANES
         end = start + count * LANES

@@ -77,7 +77,7 @@ def kept_by_thread(allocate: Callable[[Code], _Memory]) -> Callable[[Code], _Mem
 
 @kept_by_thread
 def thread_batch(code: Code) -> Batch:
-    return new_batch(code.block_steps)
+    return new_batch(code.block_vectors)
 
 
 def phase_memory(size: int, spectrum: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -8,9 +8,10 @@ import numpy as np
 from numpy import float32, int64
 
 from nnlpzip.arrays import aligned
-from nnlpzip.codec.bitstream.entropy.numbers import Stream
+from nnlpzip.codec.bitstream.constants import MAX_ROOT_INDEX
+from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
 from nnlpzip.codec.bitstream.layers.plan import Pyramid
-from nnlpzip.codec.bitstream.network.model import Model
+from nnlpzip.codec.bitstream.network.model import ContextModel
 from nnlpzip.codec.bitstream.passes.choices import PassChoices
 from nnlpzip.codec.bitstream.passes.geometry import Geometry, geometry_of
 from nnlpzip.codec.bitstream.passes.memory import Batch, phase_memory
@@ -21,8 +22,6 @@ from nnlpzip.codec.bitstream.passes.walk import Grids, code_levels, take_apart
 from nnlpzip.codec.bitstream.transforms.filters import new_lines
 from nnlpzip.codec.bitstream.transforms.holes import extend_into_holes
 from nnlpzip.kernels.simd import LANES
-
-MAX_ROOT_INDEX = 1 << 40  # In magnitude.
 
 GRID_SLACK = 2 * LANES  # Speed only: lets kernels read whole vectors past a grid's last cell.
 NO_CELLS = np.empty(0, float32)
@@ -46,10 +45,10 @@ class Plane(NamedTuple):
 class Session:
     """What the planes of one layer share."""
 
-    stream: Stream
+    stream: EntropyStream
     step: float
     mode: PassMode
-    model: Model
+    model: ContextModel
     batch: Batch
     step_code: np.ndarray = field(default_factory=lambda: np.zeros(1, int64))  # That of the latest pass.
 

@@ -5,11 +5,9 @@ import functools
 import numpy as np
 from numpy import float32
 
-from nnlpzip.codec.bitstream.entropy.numbers import Stream
-from nnlpzip.codec.bitstream.transforms.portable import OCTAVE_STEPS, power_of_two
-
-PROFILE_CODES_PER_OCTAVE = 2  # The resolution of a profile's scales.
-MAX_PROFILE_CODE = 40 * PROFILE_CODES_PER_OCTAVE  # In magnitude.
+from nnlpzip.codec.bitstream.constants import MAX_PROFILE_CODE, OCTAVE_STEPS, PROFILE_CODES_PER_OCTAVE
+from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
+from nnlpzip.codec.bitstream.transforms.portable import power_of_two
 
 _ALL_CODES = np.arange(-MAX_PROFILE_CODE, MAX_PROFILE_CODE + 1)
 _FACTORS = power_of_two(_ALL_CODES * (OCTAVE_STEPS // PROFILE_CODES_PER_OCTAVE)).astype(float32)
@@ -17,7 +15,9 @@ _FACTORS = power_of_two(_ALL_CODES * (OCTAVE_STEPS // PROFILE_CODES_PER_OCTAVE))
 Profiles = list[np.ndarray | None]  # For each axis, the codes of its scales.
 
 
-def code_scale_map(stream: Stream, shape: tuple[int, ...], profiles: Profiles | None, step: float) -> np.ndarray | None:
+def code_scale_map(
+    stream: EntropyStream, shape: tuple[int, ...], profiles: Profiles | None, step: float
+) -> np.ndarray | None:
     """Code the profiles, and return their product over the plane; None if there are none."""
     wanted = profiles or [None] * len(shape)
     present = sum(1 << axis for axis, profile in enumerate(wanted) if profile is not None)

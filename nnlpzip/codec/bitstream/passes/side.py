@@ -3,64 +3,56 @@
 import numpy as np
 from numpy import float32, int64
 
-from nnlpzip.codec.bitstream.entropy.rans import NUMBER_CONTEXTS, Coder, code_bit, code_raw, code_signed, code_unsigned
-from nnlpzip.codec.bitstream.passes.choices import PassChoices
-from nnlpzip.codec.bitstream.passes.context import MIN_BASE_SCALE, N_SCALE_WEIGHTS, Predictor, linear_mean
-from nnlpzip.codec.bitstream.passes.geometry import (
-    CENTRE,
-    GROUP_ENDS,
-    GROUPS,
+from nnlpzip.codec.bitstream.constants import (
+    ALL_LIVE_CONTEXT,
+    ANY_LIVE_CONTEXT,
+    COARSE_ACTIVITY_EDGES,
+    DEFAULT_SCALE_WEIGHTS,
+    DETAIL_ACTIVITY_EDGES,
+    FAR_TAP_CONTEXT,
+    FIRST_FAR_TAP,
+    FIRST_MIDDLE_TAP,
+    HAS_GAIN_CONTEXT,
+    HAS_SCALE_WEIGHTS_CONTEXT,
+    HAS_TAPS_CONTEXT,
+    LIVE_FLAG_CONTEXT,
+    MAX_POWER_OCTAVES,
+    MAX_SCALE_WEIGHT_CODE,
+    MAX_STEP_CODE,
     MAX_TAPS,
+    MIDDLE_TAP_CONTEXT,
+    MIN_BASE_SCALE,
+    MIN_SCALE_GAIN_VECTORS,
+    MIN_SCALE_WEIGHTS_VECTORS,
+    MIN_TAP_PRECISION,
+    MIN_TAPS_VECTORS,
+    N_ACTIVITY_NEIGHBOURS,
     N_GROUPS,
-    N_TAPS,
-    OWN_START,
+    N_SCALE_WEIGHTS,
+    NEAR_TAP_CONTEXT,
+    NUMBER_CONTEXTS,
+    OCTAVE_STEPS,
+    SCALE_GAIN_CONTEXT,
     SCALE_MAP_GROUP,
-    SIGNED,
+    SCALE_WEIGHT_CODES_PER_OCTAVE,
+    SCALE_WEIGHT_CONTEXT,
+    SMALL_LIVE_PASS_VECTORS,
+    SMALL_TAPS_PASS_VECTORS,
+    STEP_CHANGE_CONTEXT,
+    TAP_COUNT_BITS,
+    TAP_PRECISION_BITS,
+    TRIM_CODES_PER_OCTAVE,
+    TRIM_CONTEXT,
+    UNIT_SCALE_WEIGHT_CODE,
 )
+from nnlpzip.codec.bitstream.entropy.rans import Coder, code_bit, code_raw, code_signed, code_unsigned
+from nnlpzip.codec.bitstream.passes.choices import PassChoices
+from nnlpzip.codec.bitstream.passes.context import Predictor, linear_mean
+from nnlpzip.codec.bitstream.passes.geometry import CENTRE, GROUP_ENDS, GROUPS, N_TAPS, OWN_START, SIGNED
 from nnlpzip.codec.bitstream.passes.phases import Phases
-from nnlpzip.codec.bitstream.transforms.portable import OCTAVE_STEPS, POWERS
+from nnlpzip.codec.bitstream.transforms.portable import POWERS
 from nnlpzip.kernels.jit import helper, inlined
 from nnlpzip.kernels.simd import LANES, count_true, fill, load, magnitude, nearest, scratch, splat, store, total, where
-
-HAS_TAPS_CONTEXT = 0  # Of an adaptive bit. The next serves passes of more than SMALL_TAPS_PASS_VECTORS.
-ANY_LIVE_CONTEXT = 2  # The next serves passes of more than SMALL_LIVE_PASS_VECTORS.
-ALL_LIVE_CONTEXT = 4  # Whether every candidate is live.
-HAS_GAIN_CONTEXT = 5  # Whether the default scale weights get a gain.
-HAS_SCALE_WEIGHTS_CONTEXT = 6  # Whether the pass has scale weights of its own.
-LIVE_FLAG_CONTEXT = 32  # The first of 60: by activity, and by the flag before.
-TRIM_CONTEXT = 3 * NUMBER_CONTEXTS  # The first of a number's adaptive bits, as are those below.
-STEP_CHANGE_CONTEXT = 4 * NUMBER_CONTEXTS  # The change of the step code.
-SCALE_GAIN_CONTEXT = 5 * NUMBER_CONTEXTS  # The gain on the default scale weights.
-NEAR_TAP_CONTEXT = 6 * NUMBER_CONTEXTS  # The weights of taps before FIRST_MIDDLE_TAP,
-MIDDLE_TAP_CONTEXT = 7 * NUMBER_CONTEXTS  # of those before FIRST_FAR_TAP,
-FAR_TAP_CONTEXT = 8 * NUMBER_CONTEXTS  # and of the rest.
-SCALE_WEIGHT_CONTEXT = 9 * NUMBER_CONTEXTS  # The first scale weight; each has contexts of its own.
-
-MIN_OWN_STEP_VECTORS = 24  # A smaller pass keeps the step of the one before.
-MAX_STEP_CODE = 24  # In magnitude. It counts OCTAVE_STEPS to the octave.
-MAX_POWER_OCTAVES = 31  # Where `clipped_power_of_two` clips.
-
-MIN_TAPS_VECTORS = 3  # A smaller pass has no taps.
-SMALL_TAPS_PASS_VECTORS = 32  # See HAS_TAPS_CONTEXT.
-TAP_COUNT_BITS = 5  # They hold the count less one.
-TAP_PRECISION_BITS = 4  # They hold the precision less MIN_TAP_PRECISION.
-MIN_TAP_PRECISION = 3  # The fractional bits of a tap's weight.
-MAX_TAP_PRECISION = MIN_TAP_PRECISION + (1 << TAP_PRECISION_BITS) - 1  # The most that can be sent.
-FIRST_MIDDLE_TAP = 4  # See NEAR_TAP_CONTEXT.
-FIRST_FAR_TAP = 12  # See MIDDLE_TAP_CONTEXT.
-
-SMALL_LIVE_PASS_VECTORS = 8  # See ANY_LIVE_CONTEXT.
-N_ACTIVITY_NEIGHBOURS = 8  # The signed neighbours that tell a vector's activity.
-DETAIL_ACTIVITY_EDGES = (0, 6, 16, 40, 100)  # Between the classes of those neighbours' total magnitude, in steps.
-COARSE_ACTIVITY_EDGES = (0, 5, 14, 40)  # Likewise for the centres.
-
-DEFAULT_SCALE_WEIGHTS = (3, 2, 2, 2, 2, 4, 4, 4, 3, 3, 4, 8)  # For each group, before they are made to sum to 1.
-MIN_SCALE_GAIN_VECTORS = 2  # With fewer live vectors, a pass keeps the default scale weights.
-MIN_SCALE_WEIGHTS_VECTORS = 16  # With fewer, it can only give them a gain.
-SCALE_WEIGHT_CODES_PER_OCTAVE = 2  # Of the weights, and of the gain.
-UNIT_SCALE_WEIGHT_CODE = 12  # The code of the weight 1. Code 0 is the weight 0.
-MAX_SCALE_WEIGHT_CODE = 64  # Larger codes are read as this.
-TRIM_CODES_PER_OCTAVE = 16  # The trim is a factor on all scale weights, which makes up for their rounding.
 
 SIDE_RECORDS = 8192  # Speed only: room for all that a pass records beside its flags and indices.
 PADDING = -1  # Stands for the flag of a vector that has no valid cell.

@@ -5,13 +5,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, int16, int32
 
+from nnlpzip.codec.bitstream.constants import (
+    CENTROID_OUTPUT,
+    CENTROID_SHIFT_UNIT,
+    LAST_CENTROID_CONTEXT,
+    MEAN_OUTPUT,
+    MEAN_OUTPUT_GAIN,
+    N_SHAPES,
+    OUTPUT_UNIT,
+    POINT_UNIT,
+    SCALE_OUTPUT,
+    SHAPE_OUTPUT,
+    SHAPE_OUTPUT_BITS,
+    SPREAD_MARGIN,
+)
 from nnlpzip.codec.bitstream.entropy.indices import CONTEXT_SHIFT
 from nnlpzip.codec.bitstream.network.inference import INPUT_WORDS, OUTPUT_WORDS, run_network
-from nnlpzip.codec.bitstream.network.model import MEAN, N_SHAPES, POINT_UNIT, PULL, PULL_UNIT, SCALE, SHAPE, UNIT, Model
+from nnlpzip.codec.bitstream.network.model import ContextModel
 from nnlpzip.codec.bitstream.passes.choices import PassChoices
 from nnlpzip.codec.bitstream.passes.context import (
     GROUP_MEANS_SIZE,
-    SPREAD_MARGIN,
     Predictor,
     base_scale,
     choose_table,
@@ -38,10 +51,6 @@ from nnlpzip.kernels.simd import (
     where,
 )
 
-MEAN_OUTPUT_GAIN = 0.25 / UNIT  # The share of a sample's spread by which one unit of the mean output moves it.
-SHAPE_OUTPUT_BITS = 8  # The shape output spans one table in 2**SHAPE_OUTPUT_BITS.
-LAST_CENTROID_CONTEXT = 255  # Later contexts share its centroid shifts, which are zero.
-
 
 class PassMode(NamedTuple):
     """What a layer's header says about its passes."""
@@ -60,7 +69,7 @@ def transform(
     predictor: Predictor,
     fitted: bool,
     mode: PassMode,
-    model: Model,
+    model: ContextModel,
     batch: Batch,
     encoder: PassChoices | None,
 ) -> None:
@@ -92,7 +101,7 @@ def _without_network(
     live: np.ndarray,
     predictor: Predictor,
     rounding: bool,
-    model: Model,
+    model: ContextModel,
     batch: Batch,
 ) -> None:
     means = scratch(GROUP_MEANS_SIZE, float32)
@@ -105,31 +114,33 @@ def _without_network(
 
 @inlined
 def _apply_outputs(
-    phases: Phases, at: int, step: float, mode: PassMode, model: Model, batch: Batch, slot: int, sample: int
+    phases: Phases, at: int, step: float, mode: PassMode, model: ContextModel, batch: Batch, slot: int, sample: int
 ) -> None:
     """For the vector that is at `slot` in the network's chunk, and starts at `sample` in the batch."""
     outputs = slot * OUTPUT_WORDS
     base = load(batch.bases, slot * LANES)
     valid = load(phases.valid, at) != 0
 
-    move = convert(load(batch.outputs, outputs + MEAN * LANES), float32) * (base + float32(SPREAD_MARGIN))
+    move = convert(load(batch.outputs, outputs + MEAN_OUTPUT * LANES), float32) * (base + float32(SPREAD_MARGIN))
     mean = load(phases.values, at) + move * (step * float32(MEAN_OUTPUT_GAIN))
     store(phases.values, at, where(valid, nearest(mean) if mode.whole else mean, 0))
 
-    log_scale = log2_units(base) + load(batch.outputs, outputs + SCALE * LANES)
-    shape = minimum(maximum(load(batch.outputs, outputs + SHAPE * LANES) >> SHAPE_OUTPUT_BITS, 0), N_SHAPES - 2)
+    log_scale = log2_units(base) + load(batch.outputs, outputs + SCALE_OUTPUT * LANES)
+    shape = minimum(maximum(load(batch.outputs, outputs + SHAPE_OUTPUT * LANES) >> SHAPE_OUTPUT_BITS, 0), N_SHAPES - 2)
     table = choose_table(log_scale, convert(shape, int16), valid)
-    centroid_shift = minimum(maximum(load(batch.outputs, outputs + PULL * LANES), -UNIT), UNIT)
+    centroid_shift = minimum(maximum(load(batch.outputs, outputs + CENTROID_OUTPUT * LANES), -OUTPUT_UNIT), OUTPUT_UNIT)
     _set_points(batch, sample, table, centroid_shift, model, mode.code.n_states == 1)
 
 
 @inlined
-def _set_points(batch: Batch, sample: int, table: Vector, centroid_shift: Vector, model: Model, rounding: bool) -> None:
+def _set_points(
+    batch: Batch, sample: int, table: Vector, centroid_shift: Vector, model: ContextModel, rounding: bool
+) -> None:
     """The network's `centroid_shift` adds to that of the context, which plain rounding lacks, to keep its bound."""
     context = minimum(table >> CONTEXT_SHIFT, LAST_CENTROID_CONTEXT)
-    pair = splat(0, int16) if rounding else look_up(model.pulls, context)
-    one_shift = (pair << 8 >> 8) * (POINT_UNIT // PULL_UNIT)
-    two_shift = (pair >> 8) * (POINT_UNIT // PULL_UNIT)
+    pair = splat(0, int16) if rounding else look_up(model.centroid_shifts, context)
+    one_shift = (pair << 8 >> 8) * (POINT_UNIT // CENTROID_SHIFT_UNIT)
+    two_shift = (pair >> 8) * (POINT_UNIT // CENTROID_SHIFT_UNIT)
     store(batch.tables, sample, table)
     store(batch.ones, sample, one_shift + POINT_UNIT + convert(centroid_shift, int16))
     store(batch.twos, sample, two_shift + 2 * POINT_UNIT)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32
 
 from nnlpzip.codec.bitstream.entropy.rans import Coder
-from nnlpzip.codec.bitstream.network.model import Model
+from nnlpzip.codec.bitstream.network.model import ContextModel
 from nnlpzip.codec.bitstream.passes.choices import PassChoices
 from nnlpzip.codec.bitstream.passes.geometry import AS_IS, DOWN, UP, Levels, layout_of
 from nnlpzip.codec.bitstream.passes.level import code_level
@@ -52,7 +52,7 @@ def code_levels(
     step: float,
     step_code: np.ndarray,
     mode: PassMode,
-    model: Model,
+    model: ContextModel,
     batch: Batch,
     encoder: PassChoices | None,
 ) -> bool:

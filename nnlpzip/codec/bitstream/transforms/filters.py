@@ -9,6 +9,7 @@ import numpy as np
 from numpy import float32
 
 from nnlpzip.arrays import aligned
+from nnlpzip.codec.bitstream.constants import CUBIC_FAR_TAP, CUBIC_LIFTS, CUBIC_NEAR_TAP, WAVELET_LIFTS
 from nnlpzip.kernels.jit import helper, inlined
 from nnlpzip.kernels.simd import (
     LANE_NUMBERS,
@@ -25,14 +26,6 @@ from nnlpzip.kernels.simd import (
     unzip,
     where,
 )
-
-# Each step adds this much of both neighbours: to the odd cells, then to the even ones, and so on.
-WAVELET_LIFTS = np.array([-1.586134342059924, -0.052980118572961, 0.882911075530934, 0.443506852043971], float32)
-# By depth, the gains of the two bands that give every synthesis function unit energy.
-GAINS = np.array([(1.1397, 0.8873), (1.1771, 0.8628), (1.1616, 0.8737), (1.1527, 0.8793), (1.1502, 0.8811)])
-CUBIC_NEAR_TAP = 9 / 16  # The weight of each of the two nearest coarse cells.
-CUBIC_FAR_TAP = 1 / 16  # That of the next two, which are subtracted.
-CUBIC_LIFTS = (0.5, -0.5, 0.25)  # The same taps as lifts of the odd, the even and the odd cells.
 
 LIFTED_COLUMNS = 1024  # Speed only: the columns that are lifted together, which stay in the first cache.
 LIFTED_ROWS = 8  # Speed only: the rows that each vector of those columns goes down in one run.

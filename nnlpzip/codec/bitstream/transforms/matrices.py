@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy import float32, int64, uint64
 
-from nnlpzip.codec.bitstream.layers.plan import MAX_MATRIX_SIDE
+from nnlpzip.codec.bitstream.constants import MAX_MATRIX_SIDE
 from nnlpzip.kernels.jit import inlined, kernel
 from nnlpzip.kernels.simd import LANES, count_true, load, load_up_to, prefetch, scratch, splat, store, store_up_to
 

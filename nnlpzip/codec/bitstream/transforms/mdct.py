@@ -7,6 +7,7 @@ import numpy as np
 from numpy import float32
 
 from nnlpzip.arrays import aligned
+from nnlpzip.codec.bitstream.constants import KAISER_BETA, KAISER_SERIES_TERMS
 from nnlpzip.codec.bitstream.transforms.fourier import (
     Fourier,
     fft,
@@ -20,11 +21,6 @@ from nnlpzip.codec.bitstream.transforms.fourier import (
 )
 from nnlpzip.kernels.jit import kernel
 from nnlpzip.kernels.simd import LANES, load, reverse, store
-
-MIN_BLOCK_BITS = 5  # The smallest MDCT block is 32 samples.
-MAX_BLOCK_BITS = 15  # The largest is one stretch.
-KAISER_BETA = 8.0  # The shape of the MDCT's window.
-KAISER_SERIES_TERMS = 24  # Of the Bessel function's power series.
 
 
 @functools.cache
@@ -116,15 +112,3 @@ def _dct4(
             real, imaginary = turned(get(work, place), twiddles[1], index)
             put(work, place, (real, 0 - imaginary))
         write_lines(work, rows[1], target, target_starts[first : first + LANES])
-
-
-def even_spectra(signal: np.ndarray, size: int) -> np.ndarray:
-    """(row, block, frequency) for rows of whole blocks of one size."""
-    spectra = np.empty_like(signal)
-    spectra[:, : size // 2] = signal[:, : size // 2]
-    spectra[:, -size // 2 :] = signal[:, -size // 2 :]
-    borders = np.arange(size, signal.shape[1], size)
-    starts = np.arange(0, signal.size, size)
-    fold(signal, spectra, borders, np.full(borders.size, size // 2), inverse=False)
-    dct4(spectra.reshape(-1), starts, spectra.reshape(-1), starts, size)
-    return spectra.reshape(len(signal), -1, size)

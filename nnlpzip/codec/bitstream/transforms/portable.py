@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-OCTAVE_STEPS = 64  # `power_of_two` counts in this many steps to the octave.
-SINE_SERIES_ORDER = 20  # The sine's Taylor series runs to one power above this.
+from nnlpzip.codec.bitstream.constants import OCTAVE_STEPS, SINE_SERIES_ORDER
 
 
 def _powers() -> np.ndarray:

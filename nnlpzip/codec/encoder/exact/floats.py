@@ -16,17 +16,17 @@ COARSE_SHARE = 0.005  # So many of the values may lie further apart than the qua
 
 
 def fit_split_floats(samples: Samples) -> NumberedSamples:
-    restorer = samples.restorer
-    n_bits, n_exponent_bits = float_fields(restorer.domain.part)
-    words = samples.parts.reshape(-1).view(f"u{restorer.domain.part.itemsize}")
+    header = samples.header
+    n_bits, n_exponent_bits = float_fields(header.domain.part)
+    words = samples.parts.reshape(-1).view(f"u{header.domain.part.itemsize}")
     words = np.require(words, requirements="W")  # A read-only array would be a new type to numba.
     counts, mantissas = np.zeros((2, 1 << n_exponent_bits), int64)
-    _count_by_exponent(words, flat_valid(restorer), n_bits, counts, mantissas)
+    _count_by_exponent(words, flat_valid(header), n_bits, counts, mantissas)
     mantissas |= 1 << n_bits
     zeros = np.log2(mantissas & -mantissas).astype(int64)
-    level = max(_common_level(counts, zeros), _level_for_range(restorer.domain), 1)
+    level = max(_common_level(counts, zeros), _level_for_range(header.domain), 1)
     zeros[1:-1][counts[1:-1] == 0] = 0  # Exponents that do not occur then cost nothing.
-    numbering, numbers = SplitFloats.split(words, restorer, level, zeros)
+    numbering, numbers = SplitFloats.split(words, header, level, zeros)
     return NumberedSamples(samples, numbering, numbers.reshape(samples.parts.shape))
 
 

@@ -25,7 +25,7 @@ MAX_MISFIT_ULPS = 2  # For a lattice through zero, which only rounding to the ty
 
 def fit_lattices(samples: Samples) -> NumberedSamples | None:
     """One lattice for all the cells if that fits, or else one for each row, or for each column."""
-    domain = samples.restorer.domain
+    domain = samples.header.domain
     if domain.exponent:
         return None
     precision = float(domain.spacing(1.0))
@@ -47,8 +47,8 @@ def fit_lattices(samples: Samples) -> NumberedSamples | None:
 
 def _with_fixes(lattices: Lattices, samples: Samples, numbers: np.ndarray) -> Lattices | None:
     """With what takes each point to the exact value. None if a fix is too large, or one slot would need two."""
-    valid = samples.restorer.valid
-    fixes = words_of(samples.parts) - words_of(lattices.parts(numbers, samples.restorer))
+    valid = samples.header.valid
+    fixes = words_of(samples.parts) - words_of(lattices.parts(numbers, samples.header))
     fixes = fixes.reshape(-1) if valid is None else fixes[valid]
     if not fixes.any():
         return lattices

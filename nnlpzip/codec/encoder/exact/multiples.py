@@ -10,10 +10,10 @@ FIRST_LOOK_CELLS = 256  # So few nearly always show that there is no factor.
 
 
 def fit_multiples(samples: Samples) -> NumberedSamples | None:
-    domain = samples.restorer.domain
+    domain = samples.header.domain
     counts = (samples.parts - domain.low).view(f"u{domain.part.itemsize}")
-    if samples.restorer.valid is not None:
-        counts *= samples.restorer.valid
+    if samples.header.valid is not None:
+        counts *= samples.header.valid
     factor = _common_factor(counts.reshape(-1))
     if (int(domain.high) - int(domain.low)) // factor > MAX_FITTED_NUMBER:
         return None

@@ -21,7 +21,7 @@ UNIT_GAP_HANDICAP = 1.6  # Lossy layers round to whole numbers too, so a gap of 
 
 
 def numberings(samples: Samples) -> list[NumberedSamples]:
-    return _for_integers(samples) if samples.restorer.domain.integer else _for_floats(samples)
+    return _for_integers(samples) if samples.header.domain.integer else _for_floats(samples)
 
 
 def _for_integers(samples: Samples) -> list[NumberedSamples]:
@@ -54,7 +54,7 @@ def _with_ranks(samples: Samples, even: NumberedSamples | None) -> list[Numbered
 
 def may_beat(samples: Samples, lossy: Quality) -> bool:
     """Whether the values lie so far apart, against that error, that a numbering might take fewer bytes."""
-    domain = samples.restorer.domain
+    domain = samples.header.domain
     rms = lossy.rmse / 2.0**domain.exponent
     if rms <= FINE_RMS * samples.moments.deviation:
         return True

@@ -7,7 +7,8 @@ import numpy as np
 
 from nnlpzip.arrays import Kind
 from nnlpzip.codec.bitstream.codecs import Codec
-from nnlpzip.codec.bitstream.numbered import MAX_NUMBERS_MIDDLE, MAX_NUMBERS_REACH, NumberRange
+from nnlpzip.codec.bitstream.constants import MAX_NUMBERS_MIDDLE, MAX_NUMBERS_REACH
+from nnlpzip.codec.bitstream.numbered import NumberRange
 from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.codec.encoder.exact import numberings, stored
 from nnlpzip.codec.encoder.exact.numbered import NumberedSamples
@@ -50,9 +51,9 @@ def encode_nested(parts: np.ndarray) -> bytes:
     return payload
 
 
-def samples_header(samples: Samples) -> bytes:
+def header_bytes(samples: Samples) -> bytes:
     writer = Writer()
-    samples.restorer.write(writer, _store_nested if samples.stores_specials else encode_nested)
+    samples.header.write(writer, _store_nested if samples.stores_specials else encode_nested)
     return bytes(writer)
 
 
@@ -63,7 +64,7 @@ def _store_nested(parts: np.ndarray) -> bytes:
 def encode_numbered(frame: Frame, numbered: NumberedSamples) -> bytes | None:
     """None if the numbers are too large, or no stack codes them."""
     samples, numbering, numbers = numbered
-    number_range = _range_of(numbers, samples.restorer.valid)
+    number_range = _range_of(numbers, samples.header.valid)
     if abs(number_range.middle) > MAX_NUMBERS_MIDDLE or number_range.reach > MAX_NUMBERS_REACH:
         return None
     outcome = find_stack(frame, _as_samples(numbered, number_range), Promise(bound=WHOLE_NUMBER_BOUND))
@@ -71,7 +72,7 @@ def encode_numbered(frame: Frame, numbered: NumberedSamples) -> bytes | None:
         return None
     writer = Writer([Codec.NUMBERED, numbering.kind])
     outcome.outline.write(writer)
-    writer.extend(samples_header(samples))
+    writer.extend(header_bytes(samples))
     numbering.write(writer)
     number_range.write(writer)
     return bytes(writer) + outcome.stream
@@ -91,6 +92,6 @@ def _as_samples(numbered: NumberedSamples, number_range: NumberRange) -> Samples
     domain = number_range.domain
     working = np.empty(numbers.shape, domain.real)
     np.subtract(numbers, number_range.middle, working, dtype=np.int64, casting="unsafe")
-    if samples.restorer.valid is not None:
-        working[~samples.restorer.valid] = np.nan
-    return Samples(replace(samples.restorer, domain=domain), samples.parts, working, moments_of(working))
+    if samples.header.valid is not None:
+        working[~samples.header.valid] = np.nan
+    return Samples(replace(samples.header, domain=domain), samples.parts, working, moments_of(working))

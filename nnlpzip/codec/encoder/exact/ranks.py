@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from nnlpzip.codec.bitstream.constants import MAX_RANKS
 from nnlpzip.codec.bitstream.domain import words_of
 from nnlpzip.codec.bitstream.numberings.lattices import LatticeLines
-from nnlpzip.codec.bitstream.numberings.ranks import MAX_RANKS, Ranks
+from nnlpzip.codec.bitstream.numberings.ranks import Ranks
 from nnlpzip.codec.encoder.exact.glances import glances
 from nnlpzip.codec.encoder.exact.numbered import NumberedSamples
 from nnlpzip.codec.encoder.samples import Samples
@@ -18,8 +19,8 @@ def fit_ranks(samples: Samples) -> NumberedSamples | None:
     if np.count_nonzero(glance[1:] > glance[:-1]) > glance.size // MIN_GLANCED_CELLS_PER_RANK:
         return None
     parts = samples.parts
-    valid = samples.restorer.valid
-    integer = samples.restorer.domain.integer
+    valid = samples.header.valid
+    integer = samples.header.domain.integer
     keys = parts if integer else _ordered(words_of(parts))
     distinct = np.unique(keys if valid is None else keys[valid])
     if not 0 < distinct.size <= min(MAX_RANKS, parts.size // MIN_CELLS_PER_RANK):

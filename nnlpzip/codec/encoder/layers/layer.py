@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.entropy.numbers import Stream
-from nnlpzip.codec.bitstream.layers.header import Header
+from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
+from nnlpzip.codec.bitstream.layers.header import LayerHeader
 from nnlpzip.codec.bitstream.layers.lapped import Lapped
 from nnlpzip.codec.bitstream.layers.plan import MDCT
-from nnlpzip.codec.bitstream.layers.scaling import Scaling
+from nnlpzip.codec.bitstream.layers.scaling import LayerScaling
 from nnlpzip.codec.bitstream.layers.separable import Separable
-from nnlpzip.codec.bitstream.network.model import Model
+from nnlpzip.codec.bitstream.network.model import ContextModel, load
 from nnlpzip.codec.bitstream.passes.pyramid import Session
-from nnlpzip.codec.bitstream.trellis import CODES, Code
+from nnlpzip.codec.bitstream.trellis import TRELLIS_CODES, Code
 from nnlpzip.codec.encoder.passes.analysis import Analysis
+from nnlpzip.codec.encoder.passes.costs import point_costs
 from nnlpzip.codec.encoder.passes.options import PassOptions
 from nnlpzip.codec.encoder.passes.plane import encode_plane, usual_records
 from nnlpzip.codec.encoder.passes.work import Work, thread_work
@@ -26,23 +27,30 @@ from nnlpzip.codec.encoder.rate.solver import StepSolver
 class Engine:
     """What codes the passes of an encoder's layers."""
 
-    model: Model
+    model: ContextModel
+    costs: np.ndarray  # Of points, under that model.
     options: PassOptions
     work_for: Callable[[Code], Work] = thread_work
+
+    @classmethod
+    def for_model(cls, model: bytes, options: PassOptions) -> "Engine":
+        return cls(load(model), point_costs(model), options)
 
 
 class Layer:
     """A layer that is transformed and ready to be coded at any step."""
 
-    def __init__(self, scaling: Scaling, arrangement: Separable | Lapped, grids: list[np.ndarray], step: float) -> None:
+    def __init__(
+        self, scaling: LayerScaling, arrangement: Separable | Lapped, grids: list[np.ndarray], step: float
+    ) -> None:
         self.scaling = scaling
         self.arrangement = arrangement
         self._analyses = [Analysis(plane, grid, step) for plane, grid in zip(arrangement.planes, grids, strict=True)]
         self.solver = StepSolver(self._analyses)
 
     def code(
-        self, stream: Stream, engine: Engine, step: float, rate_target: tuple[float, np.ndarray] | None = None
-    ) -> tuple[Header, list[np.ndarray]]:
+        self, stream: EntropyStream, engine: Engine, step: float, rate_target: tuple[float, np.ndarray] | None = None
+    ) -> tuple[LayerHeader, list[np.ndarray]]:
         """Record the layer, and return its header and rebuilt planes.
 
         `rate_target` turns rate control on. It is a budget, and what the solver expects around `step`.
@@ -62,16 +70,16 @@ class Layer:
         grids = []
         first_pass = 0
         for analysis, n_passes in zip(self._analyses, pass_counts, strict=True):
-            grids.append(encode_plane(session, analysis, options, work, control.from_pass(first_pass)))
+            grids.append(encode_plane(session, analysis, options, engine.costs, work, control.from_pass(first_pass)))
             first_pass += n_passes
         if rate_target is not None:
             self.solver.note_try(*rate_target, control)
         return self._header(options, step), grids
 
-    def _header(self, options: PassOptions, step: float) -> Header:
-        return Header(
+    def _header(self, options: PassOptions, step: float) -> LayerHeader:
+        return LayerHeader(
             plan=MDCT if isinstance(self.arrangement, Lapped) else self.arrangement.plan,
-            code=CODES.index(options.code),
+            code=TRELLIS_CODES.index(options.code),
             network=options.network,
             whole=options.whole,
             scaled=self.scaling.by_lines,

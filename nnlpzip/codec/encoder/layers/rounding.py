@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nnlpzip.codec.bitstream.layers.plan import Axis, Plan, Pyramid
-from nnlpzip.codec.bitstream.layers.scaling import Scaling
+from nnlpzip.codec.bitstream.layers.scaling import LayerScaling
 from nnlpzip.codec.bitstream.trellis import ROUNDING
 from nnlpzip.codec.encoder.layers.preparation import prepare_evenly
 from nnlpzip.codec.encoder.layers.stack import Stack
@@ -53,7 +53,7 @@ def add_rounding(task: Task, stack: Stack, bound: float, cells: np.ndarray | Non
     if cells is not None:
         residual[~cells] = 0
     exponent = 0 if whole else math.frexp(bound)[1] - 1
-    scaling = Scaling(residual.dtype, exponent, 0)
+    scaling = LayerScaling(residual.dtype, exponent, 0)
     grid = without_holes(task, scaling.apply(residual), smooth=False)
     weighted = Weighted(scaling, grid, rms=1.0, peak=1.0)
     first_axis = Axis.NOTHING if task.planar else Axis.PYRAMID

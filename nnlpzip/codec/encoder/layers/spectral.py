@@ -4,6 +4,7 @@ import numpy as np
 
 from nnlpzip.arrays import STRETCH_SAMPLES
 from nnlpzip.codec.bitstream.layers.lapped import Lapped
+from nnlpzip.codec.encoder.layers.padding import padded_spectra
 from nnlpzip.codec.encoder.planning.blocks import choose_blocks, probed_channels, uniform_steps
 from nnlpzip.codec.encoder.planning.rotations import choose_rotation
 from nnlpzip.codec.encoder.task import Task
@@ -38,7 +39,7 @@ def _quadrature_pays(grid: np.ndarray, steps: np.ndarray, size_bits: np.ndarray)
 
     def cost(quadrature: bool) -> float:
         lapped = Lapped(piece.shape, np.full(n_blocks, bits), quadrature)
-        return _pair_cost(lapped.spectra(piece)[0] / step)
+        return _pair_cost(padded_spectra(lapped, piece)[0] / step)
 
     return cost(quadrature=True) < QUADRATURE_GAIN * cost(quadrature=False)
 
@@ -54,7 +55,7 @@ def arrange_evenly(
 ) -> tuple[Lapped, list[np.ndarray]]:
     """For one step everywhere."""
     lapped = lapped_for(task, grid, uniform_steps(grid, step), size_bits)
-    spectra = lapped.spectra(grid)
+    spectra = padded_spectra(lapped, grid)
     if may_rotate(task, len(grid)):
         lapped.rotation, _ = choose_rotation(spectra, step)
     return lapped, lapped.weighted(spectra)

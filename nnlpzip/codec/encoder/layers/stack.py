@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nnlpzip.codec.bitstream.entropy import rans
-from nnlpzip.codec.bitstream.entropy.numbers import Stream
-from nnlpzip.codec.bitstream.layers.corrections import Corrections, code_corrections
+from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
+from nnlpzip.codec.bitstream.layers.corrections import Corrections, write_corrections
 from nnlpzip.codec.bitstream.layers.outline import Outline
 from nnlpzip.codec.bitstream.layers.stack import added
 from nnlpzip.codec.encoder.layers.layer import Engine, Layer
@@ -18,7 +18,7 @@ class Stack:
 
     outline: Outline
     estimate: np.ndarray | None = None
-    stream: Stream = field(default_factory=lambda: Stream(rans.new_encoder()))
+    stream: EntropyStream = field(default_factory=lambda: EntropyStream(rans.new_encoder()))
 
     @property
     def n_layers(self) -> int:
@@ -43,7 +43,7 @@ class Stack:
         stream = self.stream
         if rounds and self.estimate is not None:
             stream = stream.fork()
-            code_corrections(stream, self.estimate.size, rounds)
+            write_corrections(stream, self.estimate.size, rounds)
         outline = self.outline._replace(corrected=bool(rounds))
         if not rounds and not outline.headers:
             return outline, b""

@@ -3,18 +3,17 @@
 import numpy as np
 
 from nnlpzip.arrays import STRETCH_SAMPLES
-from nnlpzip.codec.bitstream.layers.lapped import (
+from nnlpzip.codec.bitstream import constants
+from nnlpzip.codec.bitstream.constants import (
     BAND_CODE_STEPS,
     MAX_BAND_CODE,
     MAX_STRETCH_CODE,
     N_BANDS,
+    OCTAVE_STEPS,
     STRETCH_CODE_STEPS,
-    Gains,
-    Lapped,
-    band_edges,
 )
-from nnlpzip.codec.bitstream.transforms import mdct
-from nnlpzip.codec.bitstream.transforms.portable import OCTAVE_STEPS
+from nnlpzip.codec.bitstream.layers.lapped import Gains, Lapped, band_edges
+from nnlpzip.codec.encoder.layers.padding import padded_spectra
 from nnlpzip.codec.encoder.layers.spectral import lapped_for, may_rotate
 from nnlpzip.codec.encoder.planning.rotations import choose_rotation
 from nnlpzip.codec.encoder.rate import forecasts
@@ -52,7 +51,7 @@ def arrange_by_stretch(
     n_cells = np.minimum(length - np.arange(0, length, STRETCH_SAMPLES), STRETCH_SAMPLES)
     no_caps = np.zeros((len(grid), N_BANDS), np.int64)
     lapped.gains = Gains(np.zeros(noise.shape, np.int64), no_caps, _overlap_bits(noise, n_cells))
-    spectra = lapped.spectra(grid)
+    spectra = padded_spectra(lapped, grid)
 
     budgets = _budgets_after_leaks(lapped, noise, n_cells)
     steps = _solve_steps(_with_stretches(lapped, spectra), budgets, np.sqrt(budgets / n_cells))
@@ -68,7 +67,7 @@ def _overlap_bits(noise: np.ndarray, n_cells: np.ndarray) -> np.ndarray:
     """For each border between stretches, the widest overlap that leaks little enough."""
     jumps = np.maximum(noise[:, 1:] / noise[:, :-1], noise[:, :-1] / noise[:, 1:]).max(0) ** 2
     widest_halves = MOST_LEAKED / LEAK * n_cells[1:] / np.maximum(jumps - 1, LEAST_JUMP)
-    return np.log2(2 * widest_halves).clip(0, mdct.MAX_BLOCK_BITS).astype(np.int64)
+    return np.log2(2 * widest_halves).clip(0, constants.MAX_BLOCK_BITS).astype(np.int64)
 
 
 def _budgets_after_leaks(lapped: Lapped, noise: np.ndarray, n_cells: np.ndarray) -> np.ndarray:

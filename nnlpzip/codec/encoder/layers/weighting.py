@@ -6,9 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nnlpzip.arrays import STRETCH_SAMPLES
-from nnlpzip.codec.bitstream.layers.header import OFFSET_FRACTION
-from nnlpzip.codec.bitstream.layers.scaling import Lines, Scaling, codes_for, gains_of, offset_code
-from nnlpzip.codec.bitstream.transforms.holes import bridge_holes, fill_holes
+from nnlpzip.codec.bitstream.constants import (
+    LINE_GAIN_CODES_PER_OCTAVE,
+    MAX_LINE_GAIN_CODE,
+    MAX_OFFSET,
+    OFFSET_FRACTION,
+)
+from nnlpzip.codec.bitstream.layers.scaling import LayerScaling, LineScales, gains_of
+from nnlpzip.codec.encoder.layers.holes import bridge_holes, fill_holes
 from nnlpzip.codec.encoder.promises.limits import Regions
 from nnlpzip.codec.encoder.rate.noise import Noise
 from nnlpzip.codec.encoder.statistics import Summary, even_edges, moments_of, summarise
@@ -24,7 +29,7 @@ LEAST_WEIGHT = 1e-300  # Keeps a channel with no cells from dividing by zero.
 class Weighted(NamedTuple):
     """A residual on the scale of its noise."""
 
-    scaling: Scaling
+    scaling: LayerScaling
     grid: np.ndarray  # float32, with NaN in the holes
     rms: float  # Of the noise, on the grid's scale.
     peak: float  # The largest magnitude, over the noise around it.
@@ -43,12 +48,12 @@ def weigh(task: Task, residual: np.ndarray, noise: Noise, whole: bool = False) -
         row_codes = np.zeros(len(residual), np.int64)
     if row_codes is None and column_codes is None:
         moments = task.samples.moments if residual is task.samples.working else moments_of(residual)
-        scaling = Scaling(residual.dtype, exponent, int(offset_code(moments.mean, unit)) // grain * grain)
+        scaling = LayerScaling(residual.dtype, exponent, int(offset_code(moments.mean, unit)) // grain * grain)
         peak = max(moments.high - moments.mean, moments.mean - moments.low)
         return Weighted(scaling, scaling.apply(residual), noise.rms / unit, peak / noise.rms)
 
     rows, columns = _line_scalings(residual, row_codes, column_codes, unit, grain)
-    scaling = Scaling(residual.dtype, exponent, 0, rows, columns)
+    scaling = LayerScaling(residual.dtype, exponent, 0, rows, columns)
     grid = scaling.apply(residual)
     moments = moments_of(grid)
     peak = moments.peak if moments.count == task.samples.moments.count else OVERFLOWED_PEAK
@@ -65,17 +70,17 @@ def _channels_need_offsets(residual: np.ndarray, rms: float) -> bool:
 
 def _line_scalings(
     residual: np.ndarray, row_codes: np.ndarray | None, column_codes: np.ndarray | None, unit: float, grain: int
-) -> tuple[Lines | None, Lines | None]:
+) -> tuple[LineScales | None, LineScales | None]:
     """The offsets and gains of the rows, and of the columns."""
     crossed = row_codes is not None and column_codes is not None
     rows = columns = None
     if row_codes is not None:
         row_codes = np.repeat(row_codes, len(residual) // len(row_codes))
         signal = summarise(residual, even_edges(residual.size, len(residual)))
-        rows = Lines(_offsets(signal, unit * gains_of(row_codes), crossed) // grain * grain, row_codes)
+        rows = LineScales(_offsets(signal, unit * gains_of(row_codes), crossed) // grain * grain, row_codes)
     if column_codes is not None:
         signal = Regions(even_edges(residual.size, column_codes.size), column_codes.size).summarise(residual)
-        columns = Lines(_offsets(signal, unit * gains_of(column_codes), crossed), column_codes)
+        columns = LineScales(_offsets(signal, unit * gains_of(column_codes), crossed), column_codes)
         if rows is not None and columns.offsets.any():
             rows.offsets[:] = 0
     return rows, columns
@@ -108,9 +113,9 @@ def _weigh_stretches(residual: np.ndarray, stretches: np.ndarray, exponent: int)
     centres = (weights / weights.sum(1, keepdims=True) * means).sum(1, keepdims=True)
     offsets = offset_code(centres[:, 0], unit * gains_of(codes))
     if n_channels > 1:
-        scaling = Scaling(residual.dtype, exponent, 0, Lines(offsets, codes))
+        scaling = LayerScaling(residual.dtype, exponent, 0, LineScales(offsets, codes))
     else:
-        scaling = Scaling(residual.dtype, exponent, int(offsets[0]))
+        scaling = LayerScaling(residual.dtype, exponent, int(offsets[0]))
     peak = (np.maximum(highs - centres, centres - lows) / stretches).max()
     return Weighted(scaling, scaling.apply(residual), 1.0, float(peak))
 
@@ -126,3 +131,17 @@ def without_holes(task: Task, grid: np.ndarray, smooth: bool) -> np.ndarray:
     else:
         fill_holes(grid, task.valid)
     return grid
+
+
+_LEAST_GAIN = 1e-300  # Encoder only: keeps a logarithm finite, far below the least gain that has a code.
+
+
+def codes_for(gains: np.ndarray) -> np.ndarray:
+    """The codes of the largest gains that are at most these, and at most 1."""
+    octaves = np.log2(np.maximum(gains, _LEAST_GAIN))
+    return np.ceil(octaves * -LINE_GAIN_CODES_PER_OCTAVE).clip(0, MAX_LINE_GAIN_CODE).astype(np.int64)
+
+
+def offset_code(mean: np.ndarray | float, unit: np.ndarray | float) -> np.ndarray:
+    """The offset that is nearest to `mean`."""
+    return np.rint(np.clip(mean / unit * OFFSET_FRACTION, -MAX_OFFSET, MAX_OFFSET)).astype(np.int64)

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy import float32, int16, int32
 
-from nnlpzip.codec.bitstream.entropy.indices import CONTEXT_SHIFT, LATTICE, MAX_INDEX
-from nnlpzip.codec.bitstream.network.model import COST_UNITS_PER_BIT, COSTS_PER_CONTEXT, POINT_UNIT
+from nnlpzip.codec.bitstream.constants import MAX_INDEX, POINT_UNIT
+from nnlpzip.codec.bitstream.entropy.indices import CONTEXT_SHIFT, LATTICE
 from nnlpzip.codec.bitstream.passes.phases import Phases
 from nnlpzip.codec.bitstream.trellis import Code, count_lanes
+from nnlpzip.codec.encoder.passes.costs import COST_UNITS_PER_BIT, COSTS_PER_CONTEXT
 from nnlpzip.codec.encoder.passes.options import PassOptions
 from nnlpzip.codec.encoder.passes.rmd import MAX_BRANCH_COST, search
 from nnlpzip.codec.encoder.passes.work import RUN_SEARCH, Work
@@ -98,8 +99,8 @@ def _price_branches(n_vectors: int, bit_price: float, table_costs: np.ndarray, w
 @kernel
 def search_batch(code: Code, work: Work, n_vectors: int) -> None:
     """What the CPU does for RUN_SEARCH, for Python to call."""
-    for first in range(0, n_vectors, code.block_steps):
-        count = min(code.block_steps, n_vectors - first)
+    for first in range(0, n_vectors, code.block_vectors):
+        count = min(code.block_vectors, n_vectors - first)
         search(code, work.costs, work.subsets, work.memory, count_lanes(count), first * LANES, (first + count) * LANES)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy import float32, uint64
 
-from nnlpzip.codec.bitstream.passes.geometry import MAX_TAPS
+from nnlpzip.codec.bitstream.constants import MAX_TAPS
 from nnlpzip.codec.bitstream.passes.phases import Phases
 from nnlpzip.kernels.jit import helper, inlined
 from nnlpzip.kernels.simd import LANES, Vector, fill, load, splat, total, where

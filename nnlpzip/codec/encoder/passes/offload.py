@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 
+from nnlpzip.codec.bitstream import constants
 from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.codec.bitstream.network.inference import INPUT_WORDS, OUTPUT_WORDS
 from nnlpzip.codec.bitstream.trellis import Code, count_lanes
@@ -19,9 +20,9 @@ def run_network(layers: list[torch.Tensor], inputs: torch.Tensor) -> torch.Tenso
     """(sample, input) to (sample, output). Every sum is a whole number that float64 holds, so its order is free."""
     values = inputs.double()
     for index, layer in enumerate(layers):
-        sums = values @ layer[:, :-1].T + layer[:, -1] * (1 << models.BIAS_BITS)
-        values = torch.floor(sums / (1 << models.SHIFTS[index]))
-        values = values.clamp(0, models.MAX_BYTE) if index + 1 < len(layers) else values
+        sums = values @ layer[:, :-1].T + layer[:, -1] * (1 << constants.BIAS_BITS)
+        values = torch.floor(sums / (1 << constants.NETWORK_SHIFTS[index]))
+        values = values.clamp(0, constants.MAX_BYTE) if index + 1 < len(layers) else values
     return values.int()
 
 
@@ -75,8 +76,8 @@ class Offload(Hooked):
             if stage == RUN_NETWORK:
                 self._run_network(pass_type, n_vectors)
             elif stage == RUN_SEARCH:
-                n_whole, n_left = divmod(n_vectors, self.code.block_steps)
-                self._search(0, n_whole, self.code.block_steps)
+                n_whole, n_left = divmod(n_vectors, self.code.block_vectors)
+                self._search(0, n_whole, self.code.block_vectors)
                 self._search((n_vectors - n_left) * LANES, int(n_left > 0), n_left)
         except BaseException as error:
             self._failure = self._failure or error
@@ -84,7 +85,7 @@ class Offload(Hooked):
 
     def _run_network(self, pass_type: int, n_vectors: int) -> None:
         quads = torch.from_numpy(self.work.batch.inputs[: n_vectors * INPUT_WORDS]).view(torch.uint8).to(self._device)
-        inputs = quads.reshape(n_vectors, -1, LANES, 4).transpose(1, 2).reshape(-1, models.N_INPUTS)
+        inputs = quads.reshape(n_vectors, -1, LANES, 4).transpose(1, 2).reshape(-1, constants.N_INPUTS)
         outputs = run_network([self._layers[0][pass_type], *(layer[0] for layer in self._layers[1:])], inputs)
         by_lane = outputs.reshape(n_vectors, LANES, -1).transpose(1, 2)
         self.work.batch.outputs[: n_vectors * OUTPUT_WORDS] = by_lane.reshape(-1).cpu().numpy()

@@ -7,7 +7,7 @@ import numpy as np
 from nnlpzip.codec.bitstream.entropy.indices import write_points
 from nnlpzip.codec.bitstream.entropy.rans import N_SYMBOLS, Coder, recorded_bits
 from nnlpzip.codec.bitstream.network import inference
-from nnlpzip.codec.bitstream.network.model import Model
+from nnlpzip.codec.bitstream.network.model import ContextModel
 from nnlpzip.codec.bitstream.passes.context import Predictor
 from nnlpzip.codec.bitstream.passes.geometry import LevelLayout
 from nnlpzip.codec.bitstream.passes.phases import Phases
@@ -28,6 +28,7 @@ class PassEncoder(NamedTuple):
     """The `PassChoices` for one plane. That class says what each method must do."""
 
     options: PassOptions
+    costs: np.ndarray
     work: Work
     control: RateControl
     missed: np.ndarray
@@ -63,7 +64,7 @@ class PassEncoder(NamedTuple):
         return scale_weights.choose_scales(phases, columns, live, step, defaults, thinning, codes, self.work.design)
 
     @inlined
-    def run_network(self, model: Model, pass_type: int, n_vectors: int) -> None:
+    def run_network(self, model: ContextModel, pass_type: int, n_vectors: int) -> None:
         work = self.work
         if work.hook:
             call_back(work.hook, RUN_NETWORK + N_STAGES * pass_type, n_vectors)
@@ -71,12 +72,12 @@ class PassEncoder(NamedTuple):
             inference.run_network(model.packed[pass_type], work.batch.inputs, work.batch.outputs, n_vectors)
 
     @inlined
-    def choose_points(self, phases: Phases, live: np.ndarray, step: float, model: Model) -> None:
+    def choose_points(self, phases: Phases, live: np.ndarray, step: float) -> None:
         branches.set_targets(phases, live, step, self.work.targets)
-        branches.choose_points(live.size, self.options, model.costs, self.work)
+        branches.choose_points(live.size, self.options, self.costs, self.work)
 
     @inlined
-    def write_block(self, coder: Coder, model: Model, n_lanes: int, start: int, end: int) -> None:
+    def write_block(self, coder: Coder, model: ContextModel, n_lanes: int, start: int, end: int) -> None:
         batch = self.work.batch
         code = self.options.code
         write_points(coder, model.bounds, batch.tables, batch.points, self.work.subsets, code, n_lanes, start, end)

@@ -19,12 +19,12 @@ SPARE_BLOCKS = 4  # The code blocks for which there is room even if all their in
 def usual_records(plane: Plane, code: Code) -> int:
     """Room for a plane in which few indices escape their tables."""
     n_vectors = plane.geometry.n_vectors
-    escapes = min(n_vectors, SPARE_BLOCKS * code.block_steps) * LANES * RECORDS_PER_INDEX
+    escapes = min(n_vectors, SPARE_BLOCKS * code.block_vectors) * LANES * RECORDS_PER_INDEX
     return n_vectors * (LANES + 2) + escapes + 2 * SIDE_RECORDS
 
 
 def encode_plane(
-    session: Session, analysis: Analysis, options: PassOptions, work: Work, control: RateControl
+    session: Session, analysis: Analysis, options: PassOptions, costs: np.ndarray, work: Work, control: RateControl
 ) -> np.ndarray:
     """Record the plane, and return it as the decoder rebuilds it."""
     plane = analysis.plane
@@ -35,7 +35,7 @@ def encode_plane(
         return head.root.reshape(plane.shape)
 
     walk = LevelWalk(session, plane, head, analysis.valid, analysis.targets)
-    encoder = PassEncoder(options, work, control, new_missed(plane))
+    encoder = PassEncoder(options, costs, work, control, new_missed(plane))
     state = session.stream.coder.state, session.step_code, control.balance
     saved = [array.copy() for array in state]
     n_records = usual_records(plane, options.code)

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy import float32
 
-from nnlpzip.codec.bitstream.network.model import UNIT
+from nnlpzip.codec.bitstream.constants import MAX_PROFILE_CODE, OUTPUT_UNIT, PROFILE_CODES_PER_OCTAVE
 from nnlpzip.codec.bitstream.passes.context import log2_units
-from nnlpzip.codec.bitstream.passes.scale_map import MAX_PROFILE_CODE, PROFILE_CODES_PER_OCTAVE, Profiles
+from nnlpzip.codec.bitstream.passes.scale_map import Profiles
 from nnlpzip.kernels.jit import kernel
 from nnlpzip.kernels.simd import LANE_NUMBERS, LANES, convert, load, load_up_to, magnitude, splat, store, total, where
 
@@ -49,7 +49,9 @@ def _sum_logs(grid: np.ndarray, step: float, rows: np.ndarray, columns: np.ndarr
         summed = splat(0, float32)
         for x in range(0, width, LANES):
             size = magnitude(load_up_to(grid, row * width + x, width - x)) * per_step + float32(FLOOR)
-            logs = where(load(LANE_NUMBERS, 0) < width - x, convert(log2_units(size), float32) * float32(1 / UNIT), 0)
+            logs = where(
+                load(LANE_NUMBERS, 0) < width - x, convert(log2_units(size), float32) * float32(1 / OUTPUT_UNIT), 0
+            )
             summed += logs
             store(columns, x, load(columns, x) + logs)
         rows[row] = total(summed)

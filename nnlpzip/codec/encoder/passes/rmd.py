@@ -19,7 +19,7 @@ WORD_STATES = 16  # A decision word holds one bit for each of this many states.
 
 def search_memory(code: Code) -> int:
     """How many int16 `search` needs."""
-    return LANES * (2 * code.n_states + code.block_steps * -(-code.n_states // WORD_STATES))
+    return LANES * (2 * code.n_states + code.block_vectors * -(-code.n_states // WORD_STATES))
 
 
 @helper

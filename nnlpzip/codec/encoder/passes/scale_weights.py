@@ -5,17 +5,18 @@ import math
 import numpy as np
 from numpy import float32, float64, int64, uint64
 
-from nnlpzip.codec.bitstream.network.model import UNIT
-from nnlpzip.codec.bitstream.passes.context import GROUP_MEANS_SIZE, N_SCALE_WEIGHTS, Predictor, base_scale, log2_units
-from nnlpzip.codec.bitstream.passes.geometry import N_GROUPS
-from nnlpzip.codec.bitstream.passes.phases import Phases
-from nnlpzip.codec.bitstream.passes.side import (
+from nnlpzip.codec.bitstream.constants import (
     MIN_SCALE_WEIGHTS_VECTORS,
+    N_GROUPS,
+    N_SCALE_WEIGHTS,
+    OUTPUT_UNIT,
     SCALE_WEIGHT_CODES_PER_OCTAVE,
     TRIM_CODES_PER_OCTAVE,
     UNIT_SCALE_WEIGHT_CODE,
-    scale_weight,
 )
+from nnlpzip.codec.bitstream.passes.context import GROUP_MEANS_SIZE, Predictor, base_scale, log2_units
+from nnlpzip.codec.bitstream.passes.phases import Phases
+from nnlpzip.codec.bitstream.passes.side import scale_weight
 from nnlpzip.codec.encoder.passes.design import (
     GRAM_PITCH,
     GRAM_SIZE,
@@ -110,7 +111,7 @@ def _sample_scales(
                 place += PITCH
         store(design, place, weight)
         store(design, place + PITCH, size)
-        bits += where(size > 0, convert(log2_units(size / weight), float32) * (1 / UNIT) + BITS_PER_NONZERO, 0)
+        bits += where(size > 0, convert(log2_units(size / weight), float32) * (1 / OUTPUT_UNIT) + BITS_PER_NONZERO, 0)
         measured += size
         expected += base * weight
     return total(bits) * live.size / n_sampled, (total(measured) + 1) / (total(expected) + 1)

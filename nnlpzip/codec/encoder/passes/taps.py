@@ -5,10 +5,11 @@ import math
 import numpy as np
 from numpy import float32, float64, uint64
 
+from nnlpzip.codec.bitstream.constants import MAX_TAP_PRECISION, MAX_TAPS, MIN_TAP_PRECISION
 from nnlpzip.codec.bitstream.passes.context import linear_mean, tap
-from nnlpzip.codec.bitstream.passes.geometry import CENTRE, MAX_TAPS, N_TAPS, OWN_START
+from nnlpzip.codec.bitstream.passes.geometry import CENTRE, N_TAPS, OWN_START
 from nnlpzip.codec.bitstream.passes.phases import Phases
-from nnlpzip.codec.bitstream.passes.side import MAX_TAP_PRECISION, MIN_TAP_PRECISION
+from nnlpzip.codec.encoder.passes.costs import BITS_PER_UNIT, NOISE_FLOOR
 from nnlpzip.codec.encoder.passes.design import (
     GRAM_PITCH,
     GRAM_SIZE,
@@ -19,7 +20,6 @@ from nnlpzip.codec.encoder.passes.design import (
     load_target,
     sampled,
 )
-from nnlpzip.codec.encoder.passes.fitting import BITS_PER_UNIT, NOISE_FLOOR
 from nnlpzip.codec.encoder.passes.options import PassOptions
 from nnlpzip.kernels.jit import helper, inlined
 from nnlpzip.kernels.simd import LANES, fill, load, magnitude, root, scratch, store, total, where

@@ -44,7 +44,7 @@ class Work(NamedTuple):
 
 def new_work(code: Code, batch: Batch | None = None, hook: int = 0) -> Work:
     if batch is None:
-        batch = new_batch(code.block_steps)
+        batch = new_batch(code.block_vectors)
     n_samples = batch.points.size
     return Work(
         batch,
@@ -73,7 +73,7 @@ class Hooked:
     def work_for(self, code: Code) -> Work:
         if code not in self._works:
             address = ctypes.cast(self._hook, ctypes.c_void_p).value or 0
-            n_vectors = max(self._batch_vectors // code.block_steps, 1) * code.block_steps
+            n_vectors = max(self._batch_vectors // code.block_vectors, 1) * code.block_vectors
             self._works[code] = new_work(code, new_batch(n_vectors, chunk_vectors=n_vectors), address)
         self.code = code
         self.work = self._works[code]

@@ -4,9 +4,11 @@ import numpy as np
 from numpy import float32
 
 from nnlpzip.arrays import STRETCH_SAMPLES
-from nnlpzip.codec.bitstream.layers.lapped import extended
+from nnlpzip.codec.bitstream import constants
 from nnlpzip.codec.bitstream.transforms import mdct
+from nnlpzip.codec.encoder.layers.padding import extended
 from nnlpzip.codec.encoder.planning.costs import block_bits
+from nnlpzip.codec.encoder.planning.spectra import even_spectra
 from nnlpzip.codec.encoder.task import Task
 
 N_PROBES = 4  # Stretches that say which block sizes are worth a full search.
@@ -14,7 +16,7 @@ MAX_UNPROBED = 6 * STRETCH_SAMPLES  # A shorter stream is searched in full.
 LOUDNESS_SAMPLES = 256  # Of each channel, to rank the channels.
 SLOPE_STRIDE = 64  # One slope in this many shows where the bits will go.
 SILENT_WEIGHT = 1.001  # Just above 1, so that the probes of a silent channel still spread out.
-ALL_SIZES = mdct.MAX_BLOCK_BITS - mdct.MIN_BLOCK_BITS + 1
+ALL_SIZES = constants.MAX_BLOCK_BITS - constants.MIN_BLOCK_BITS + 1
 SPLIT_PENALTY = 1.02  # Halving a block shortens its neighbours' overlaps, which the search does not see.
 SPLIT_BITS = 8  # The side information of a split.
 PLANE_BITS = 800  # What one more block size costs in side information and lost context,
@@ -42,7 +44,7 @@ def probed_channels(task: Task, grid: np.ndarray, steps: np.ndarray) -> tuple[np
 def _costs(signal: np.ndarray, size_bits: int, steps: np.ndarray) -> np.ndarray:
     """The cost of each block if all had this size."""
     size = 1 << size_bits
-    spectra = mdct.even_spectra(signal, size)
+    spectra = even_spectra(signal, size)
     stretches = np.minimum(np.arange(0, signal.shape[1], size) // STRETCH_SAMPLES, steps.shape[1] - 1)
     bits = np.empty(spectra.shape[:2])
     block_bits(spectra.reshape(-1), size, steps[:, stretches].ravel(), bits.reshape(-1))
@@ -95,11 +97,11 @@ def choose_blocks(signal: np.ndarray, steps: np.ndarray, n_sizes: int) -> tuple[
     `steps` has one item for each row and stretch.
     """
     length = signal.shape[1]
-    largest = mdct.MAX_BLOCK_BITS
+    largest = constants.MAX_BLOCK_BITS
     if n_sizes < ALL_SIZES:  # The largest is slow to try, and seldom the best.
         largest -= 1
-    top = min(max(length.bit_length() - 3, mdct.MIN_BLOCK_BITS), largest)
-    sizes = list(range(mdct.MIN_BLOCK_BITS, top + 1))
+    top = min(max(length.bit_length() - 3, constants.MIN_BLOCK_BITS), largest)
+    sizes = list(range(constants.MIN_BLOCK_BITS, top + 1))
     if length > MAX_UNPROBED and n_sizes < len(sizes):
         stretches = _probed_stretches(signal[0], steps[0])
         probed = {bits: _probe_costs(signal[0], bits, steps[0], stretches) for bits in sizes}

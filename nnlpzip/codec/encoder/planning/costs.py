@@ -6,7 +6,7 @@ It comes with two logarithms. Handicaps are fitted to one or the other, so costs
 import numpy as np
 from numpy import float32, int32, uint64
 
-from nnlpzip.codec.bitstream.network.model import UNIT
+from nnlpzip.codec.bitstream.constants import OUTPUT_UNIT
 from nnlpzip.codec.bitstream.passes.context import log2_units
 from nnlpzip.kernels.jit import inlined, kernel
 from nnlpzip.kernels.simd import LANES, Vector, convert, load, load_up_to, minimum, reinterpret, splat, total
@@ -46,7 +46,7 @@ def block_bits(spectra: np.ndarray, size: int, steps: np.ndarray, bits: np.ndarr
         per_step = float32(1 / steps[uint64(block)])
         for at in range(block * size, (block + 1) * size, LANES):
             summed += convert(log2_units(_one_plus_energy(load(spectra, at), per_step)), float32)
-        bits[uint64(block)] = total(summed) * (0.5 / UNIT)
+        bits[uint64(block)] = total(summed) * (0.5 / OUTPUT_UNIT)
 
 
 def bits_as_one_block(coefficients: np.ndarray, step: float) -> float:

@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.layers.plan import MAX_MATRIX_SIDE, MDCT, Axis, Plan, Pyramid, uniform_plan
+from nnlpzip.codec.bitstream.constants import MAX_MATRIX_SIDE
+from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid, uniform_plan
 from nnlpzip.codec.encoder.planning.choice import PlanChoice
 from nnlpzip.codec.encoder.planning.grids import choose_for_grid, wavelet_plan
 from nnlpzip.codec.encoder.planning.streams import choose_for_stream

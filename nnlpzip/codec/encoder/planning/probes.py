@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numpy import float32, int64, uint64
 
-from nnlpzip.codec.bitstream.layers.plan import MAX_AXES
+from nnlpzip.codec.bitstream import constants
+from nnlpzip.codec.bitstream.constants import MAX_AXES
 from nnlpzip.codec.bitstream.transforms import filters
 from nnlpzip.codec.bitstream.transforms.cosines import cosines_along
 from nnlpzip.kernels.jit import kernel
@@ -21,7 +22,7 @@ def _lift_each_row(rows: np.ndarray, n_levels: int, lines: np.ndarray) -> None:
     width = rows.shape[1]
     for depth in range(n_levels):
         pitch = filters.pitch_of(width)
-        gains = filters.GAINS[min(depth, len(filters.GAINS) - 1)]
+        gains = constants.WAVELET_GAINS[min(depth, len(constants.WAVELET_GAINS) - 1)]
         batch = filters.batch_of(width)
         for first in range(0, len(rows) * (width > 1), batch):
             n_rows = min(batch, len(rows) - first)

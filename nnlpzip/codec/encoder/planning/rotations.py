@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32
 
 from nnlpzip.codec.bitstream.transforms.rotation import Rotation
-from nnlpzip.codec.encoder.passes.fitting import NOISE_FLOOR
+from nnlpzip.codec.encoder.passes.costs import NOISE_FLOOR
 from nnlpzip.codec.encoder.planning.principal_axes import covariance_of, fit_rotation
 
 SAMPLE_LINES = 1 << 13  # A rotation is fitted to about this many lines,

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from nnlpzip.codec.bitstream import constants
 from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid
-from nnlpzip.codec.bitstream.transforms import mdct
 from nnlpzip.codec.encoder.planning.blocks import choose_blocks, probed_channels, uniform_steps
 from nnlpzip.codec.encoder.planning.choice import PlanChoice
 from nnlpzip.codec.encoder.planning.costs import bits_as_one_block
 from nnlpzip.codec.encoder.planning.probes import wavelet_of
+from nnlpzip.codec.encoder.planning.spectra import even_spectra
 from nnlpzip.codec.encoder.rate.water_filling import LayerTarget, WaterFilling
 from nnlpzip.codec.encoder.task import Task
 
@@ -62,5 +63,5 @@ def _sampled_spectra(grid: np.ndarray, n_cells: int) -> np.ndarray:
     channels = (places * CHANNEL_SWEEPS % 1 * n_channels).astype(int)
     starts = (places * (n_samples - length)).astype(int)
     pieces = np.array([grid[channel, start : start + length] for channel, start in zip(channels, starts, strict=True)])
-    block_size = max(length // BLOCKS_PER_PIECE, 1 << mdct.MIN_BLOCK_BITS)
-    return mdct.even_spectra(pieces, block_size)[:, 1:-1]
+    block_size = max(length // BLOCKS_PER_PIECE, 1 << constants.MIN_BLOCK_BITS)
+    return even_spectra(pieces, block_size)[:, 1:-1]

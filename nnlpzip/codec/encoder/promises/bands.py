@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import float32
 
-from nnlpzip.codec.bitstream.layers.lapped import N_BANDS, band_edges
-from nnlpzip.codec.bitstream.transforms import mdct
+from nnlpzip.codec.bitstream.constants import N_BANDS
+from nnlpzip.codec.bitstream.layers.lapped import band_edges
+from nnlpzip.codec.encoder.planning.spectra import even_spectra
 from nnlpzip.codec.encoder.statistics import Summary
 
 MIN_LENGTH = 256  # A shorter stream has too few cycles to tell its bands apart, and is kept exact.
@@ -33,7 +34,7 @@ def _spectra(rows: np.ndarray, means: np.ndarray, units: np.ndarray, has_holes: 
         signal[np.isnan(signal)] = 0
     signal[:, : size // 2] *= _taper(size // 2)
     signal[:, length - size // 2 : length] *= _taper(size // 2)[::-1]
-    return mdct.even_spectra(signal, size)
+    return even_spectra(signal, size)
 
 
 def _energies(spectra: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 
 from nnlpzip.arrays import STRETCH_SAMPLES, Kind
 from nnlpzip.codec.bitstream.domain import Domain
-from nnlpzip.codec.bitstream.transforms.holes import bridge_holes
 from nnlpzip.codec.encoder.frame import Frame, Moments
+from nnlpzip.codec.encoder.layers.holes import bridge_holes
 from nnlpzip.codec.encoder.promises.bands import OctaveBands
 from nnlpzip.codec.encoder.promises.limits import Limit, Regions
 from nnlpzip.codec.encoder.samples import Samples, representable
@@ -81,12 +81,12 @@ def _as_summary(moments: Moments) -> Summary:
 def promise_for(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
     """Regions that may have next to no error become special cells, so the samples may change."""
     target = frame.settings.target
-    domain = samples.restorer.domain
+    domain = samples.header.domain
     if target.metric == "max_error":
         promise = Promise(bound=_working_bound(target.value, domain))
     elif target.metric == "snr":
         limiter = _SnrLimiter(samples, frame)
-        promise = limiter.limit_stream() if samples.restorer.planar else limiter.limit_grid()
+        promise = limiter.limit_stream() if samples.header.planar else limiter.limit_grid()
         samples = limiter.samples
     elif target.metric == "bits":
         promise = Promise()
@@ -135,7 +135,7 @@ def _total(samples: Samples, allowed: float) -> Limit:
 def _parts(samples: Samples) -> Regions:
     """In a planar frame the parts are alternate rows, which is stricter than need be."""
     working = samples.working
-    if samples.restorer.planar:
+    if samples.header.planar:
         return Regions(even_edges(working.size, len(working)))
     return Regions(even_edges(working.size, 2), 2)
 
@@ -154,7 +154,7 @@ class _SnrLimiter:
     def __init__(self, samples: Samples, frame: Frame) -> None:
         self.samples = samples
         self._frame = frame
-        self._domain = samples.restorer.domain
+        self._domain = samples.header.domain
         self._ratio = 10 ** (-frame.settings.target.value / 20) * MARGIN  # Of the error to the deviation.
 
     def limit_stream(self) -> Promise:
@@ -164,7 +164,7 @@ class _SnrLimiter:
         promise = Promise(stretches=self._limit(Regions(np.append(starts, size)), n_channels=n_channels))
         if not self._frame.settings.target.named and self.samples.moments.count:
             working = self.samples.working
-            valid = self.samples.restorer.valid
+            valid = self.samples.header.valid
             filled = working if valid is None else bridge_holes(working.copy(), valid)
             promise.bands = OctaveBands.of(working, filled, summarise(working, even_edges(size, n_channels)))
         return promise

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.layers.corrections import MAX_ROUNDS, Corrections
+from nnlpzip.codec.bitstream.constants import CORRECTION_CODES_PER_OCTAVE, MAX_CORRECTION_CODE, MAX_CORRECTION_ROUNDS
+from nnlpzip.codec.bitstream.layers.corrections import Corrections
 from nnlpzip.codec.bitstream.layers.outline import Outline
 from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.codec.encoder.frame import Moments
@@ -61,12 +62,12 @@ def finish(task: Task, measurement: Measurement) -> FinishedStack | None:
     rounds: list[Corrections] = []
     corrected = stack.estimate.copy() if offenders.size else stack.estimate
     while offenders.size:
-        if len(rounds) == MAX_ROUNDS:
+        if len(rounds) == MAX_CORRECTION_ROUNDS:
             return None
         wanted = flat_errors[offenders]
         if promise.bound is not None and not promise.forbidden:
             wanted = _of_one_size(wanted, promise.bound, is_first_round=not rounds)
-        corrections = Corrections.towards(offenders, wanted)
+        corrections = _corrections_towards(offenders, wanted)
         rounds.append(corrections)
         decoded = domain.to_parts(corrections.apply(corrected, domain))
         flat_errors[offenders] = flat_working[offenders] - domain.to_working(decoded)
@@ -86,3 +87,10 @@ def _of_one_size(errors: np.ndarray, bound: float, is_first_round: bool) -> np.n
     size = 2 ** (np.floor(2 * np.log2(2 * bound)) / 2)  # Twice the bound, rounded down to half an octave.
     will_do = (np.abs(errors) < size + bound) & is_first_round
     return np.where(will_do, np.sign(errors) * size, errors)
+
+
+def _corrections_towards(positions: np.ndarray, errors: np.ndarray) -> Corrections:
+    """The corrections nearest to `errors`, none of which is zero."""
+    octaves = np.log2(np.abs(errors, dtype=np.float64))
+    codes = np.rint(octaves * CORRECTION_CODES_PER_OCTAVE).clip(-MAX_CORRECTION_CODE, MAX_CORRECTION_CODE)
+    return Corrections(positions, codes.astype(np.int64), errors < 0)

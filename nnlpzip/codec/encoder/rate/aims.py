@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnlpzip.arrays import STRETCH_SAMPLES
-from nnlpzip.codec.bitstream.layers.lapped import N_BANDS
+from nnlpzip.codec.bitstream.constants import N_BANDS
 from nnlpzip.codec.encoder.planning.planner import MIN_LAPPED
 from nnlpzip.codec.encoder.promises.limits import Limit
 from nnlpzip.codec.encoder.promises.promise import EXACT_BELOW, Promise

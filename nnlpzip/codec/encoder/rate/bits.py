@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.layers.outline import MAX_LAYERS
+from nnlpzip.codec.bitstream.constants import MAX_LAYERS
 from nnlpzip.codec.encoder.layers.preparation import PreparedLayer, choose_plan, prepare_evenly
 from nnlpzip.codec.encoder.layers.stack import Stack
 from nnlpzip.codec.encoder.layers.weighting import weigh

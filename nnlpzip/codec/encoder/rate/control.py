@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.passes.side import MAX_STEP_CODE, MIN_OWN_STEP_VECTORS
+from nnlpzip.codec.bitstream.constants import MAX_STEP_CODE, MIN_OWN_STEP_VECTORS
 from nnlpzip.codec.encoder.rate.forecasts import COARSER, FINER, FORECAST_SPACING, MIDDLE, TINY
 from nnlpzip.kernels.jit import helper
 

@@ -3,10 +3,9 @@
 import numpy as np
 from numpy import float32, uint64
 
-from nnlpzip.codec.bitstream.network.model import UNIT
+from nnlpzip.codec.bitstream.constants import OCTAVE_STEPS, OUTPUT_UNIT
 from nnlpzip.codec.bitstream.passes.context import log2_units
 from nnlpzip.codec.bitstream.passes.geometry import OWN_START, Levels, layout_of
-from nnlpzip.codec.bitstream.transforms.portable import OCTAVE_STEPS
 from nnlpzip.kernels.jit import inlined, kernel
 from nnlpzip.kernels.simd import (
     LANES,
@@ -53,7 +52,7 @@ def _cost(sizes: tuple[Vector, ...], per_step: float, bits: bool) -> Vector:
         others = sizes[1] + sizes[2] + sizes[3]
         size = (others * float32(NEIGHBOUR_WEIGHT) + sizes[0] * float32(OWN_WEIGHT)) * per_step
         odds = size * maximum(size - float32(FREE_SIZE), 0) * float32(ODDS_PER_ENERGY) + 1
-        return convert(log2_units(odds), float32) * float32(0.5 / UNIT)
+        return convert(log2_units(odds), float32) * float32(0.5 / OUTPUT_UNIT)
     energy = splat(0, float32)
     cap = float32(MAX_COUNTED_SIZE) / per_step
     for size in sizes:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.layers.outline import MAX_LAYERS
+from nnlpzip.codec.bitstream.constants import MAX_LAYERS
 from nnlpzip.codec.bitstream.layers.plan import Axis, Plan, Pyramid
 from nnlpzip.codec.encoder.layers.preparation import choose_plan, prepare_by_stretch, prepare_evenly
 from nnlpzip.codec.encoder.layers.stack import Stack
