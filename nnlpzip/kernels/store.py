@@ -59,12 +59,12 @@ def _note_use(path: Path) -> None:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_name(f"{os.urandom(8).hex()}.kernel-draft")
+    partial = path.with_name(f"{os.urandom(8).hex()}.kernel-draft")
     try:
-        draft.write_bytes(data)
-        draft.replace(path)
+        partial.write_bytes(data)
+        partial.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
 
 
 def _prune(folder: Path) -> None:
