@@ -21,6 +21,21 @@ class Kind(IntEnum):
     STREAM = 0  # (time,) or (time, channel)
     GRID = 1  # A field sampled on two or more axes.
     MATRIX = 2  # Two axes whose order means little: weights, embeddings, tables.
+    CHANNELS = 3  # (channel, time): a stream too, though it is not stored as one.
+
+
+class Rule(IntEnum):
+    """What set a frame's size. It is recorded, so the numbers are frozen."""
+
+    TARGET = 0  # The figure that the target names.
+    MAPS = 1
+    SLICES = 2
+    TILES = 3
+    WINDOWS = 4
+    RELATIVE = 5
+    BANDS = 6
+    TOTALS = 7
+    WHOLE_NUMBERS = 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,12 @@ class ArrayTraits:
     fill_values: tuple[float, ...] = ()  # Declared markers of missing data.
     exact: bool = False  # Coordinates and the like: exact whatever the target.
     excerpt: bool = False  # A block of a longer array, such as a table's column, whose other values are unknown.
+    time_axis: int | None = None  # As the user stated it, counted from the first axis.
+
+    @property
+    def is_recording(self) -> bool:
+        """Known to be a stream and nothing else, as audio, a CSV column and raw samples are."""
+        return self.kind == Kind.STREAM
 
 
 def is_bfloat16(dtype: np.dtype) -> bool:

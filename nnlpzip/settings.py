@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from nnlpzip.errors import ArgumentError
 
-Metric = Literal["snr", "psnr", "rmse", "max_error", "bits", "lossless"]
+Metric = Literal["snr", "psnr", "rmse", "max_error", "bits", "rel_error", "lossless"]
 Effort = Literal["fast", "default", "best"]
 Device = Literal["auto", "cpu", "cuda"]
 DEFAULT_SNR_DB = 50.0
@@ -20,6 +20,7 @@ class Target:
     value: float = DEFAULT_SNR_DB
     named: bool = False  # With no target named we cannot know what matters, so more is protected.
     by_name: bool = False  # `--set` gave it to this very array, so it overrules what a general target would spare.
+    floor: float = 0.0  # Under `rel_error`: the `max_error` given with it. The larger allowance applies.
 
     def __str__(self) -> str:
         """As the keyword that asks for it."""

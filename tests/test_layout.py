@@ -67,7 +67,9 @@ def test_the_frozen_constants_stand_under_sections_of_the_specification():
 
 def test_the_guide_to_the_code_names_files_that_exist():
     guide = (ROOT / "docs/codec.md").read_text(encoding="utf-8")
-    paths = ["/" + path.relative_to(ROOT).as_posix() for top in ("nnlpzip", "tests") for path in (ROOT / top).rglob("*")]
+    paths = [
+        "/" + path.relative_to(ROOT).as_posix() for top in ("nnlpzip", "tests") for path in (ROOT / top).rglob("*")
+    ]
     named = re.findall(r"`([\w/]+(?:\.py|/))`", guide)
     assert named
     assert [name for name in named if not any(path.endswith("/" + name.rstrip("/")) for path in paths)] == []

@@ -117,9 +117,11 @@ class FrameCutter:
             self._survey_so_far(place, slab)
         is_short = place.spec.open_ended and len(slab) < self.first.tile[0]
         for tile, values in tiles:
-            start = tile.region[0].start if tile.region else 0
+            origin = tuple(axis.start for axis in tile.region)
             findings = self._findings_in(tile.region) if self._findings_in else None
-            frame = Frame(values, self._kind, self._settings, self._array.traits, start, findings)
+            frame = Frame(
+                values, self._kind, self._settings, self._array.traits, origin, findings, array_shape=tile.spec.shape
+            )
             if self._ledger:
                 code = self._ledger.coder(frame, tile, may_be_last=is_last or is_short)
             else:

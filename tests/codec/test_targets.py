@@ -121,7 +121,9 @@ def test_promises_hold_across_frames(small_frames, array, kind, target):
 @pytest.mark.parametrize("start", [1, 20000, 32767])
 def test_stretches_keep_their_place_in_a_frame_that_starts_between_two(start):
     array = MUSIC * np.where((TIME + start) // 32768 % 2, 1e-4, 1).astype("f4")[:, None]
-    encoded = encode_frame(Frame(array, classify(array.shape, array), Settings(Target("snr", 30, True)), start=start))
+    encoded = encode_frame(
+        Frame(array, classify(array.shape, array), Settings(Target("snr", 30, True)), origin=(start,))
+    )
     padding = np.full((start, 2), np.nan, "f4")
     decoded = decode_frame(encoded.payload, array.shape, array.dtype)
     promises.check(np.vstack([padding, array]), np.vstack([padding, decoded]), {"snr": 30}, kind="stream")

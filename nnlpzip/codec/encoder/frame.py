@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nnlpzip.arrays import ArrayTraits, Kind
+from nnlpzip.arrays import ArrayTraits, Kind, Rule
 from nnlpzip.errors import ArgumentError
 from nnlpzip.settings import Settings
 
@@ -82,10 +82,16 @@ class Frame:
     kind: Kind
     settings: Settings = field(default_factory=Settings)
     traits: ArrayTraits = field(default_factory=ArrayTraits)
-    start: int = 0  # The index of its first row in the array, which aligns the stretches of a stream.
+    origin: tuple[int, ...] = ()  # Where its first cell lies in the array. Empty if the frame is all there is.
     findings: Findings | None = None  # None if this frame is all there is.
     budget_bytes: int | None = None  # For `bits`: the most that the payload may take.
     nested: bool = False  # Its payload goes inside another.
+    array_shape: tuple[int | None, ...] | None = None  # Its first size is None while unknown. None: as `values`.
+
+    @property
+    def start(self) -> int:
+        """The index of its first row in the array, which aligns the stretches of a stream."""
+        return self.origin[0] if self.origin else 0
 
     @property
     def must_be_exact(self) -> bool:
@@ -103,3 +109,4 @@ class Frame:
 class EncodedFrame:
     payload: bytes  # Its first byte names the codec.
     quality: Quality
+    rule: Rule = Rule.TARGET
