@@ -76,9 +76,9 @@ class BlockChecker(Recorder):
 
 @pytest.mark.parametrize(("effort", "snr"), [("fast", 45), ("default", 20), ("default", 70)])
 def test_every_block_of_a_real_encode_satisfies_the_parity_checks(monkeypatch, effort, snr):
-    checker, engine = BlockChecker(None), searching.Engine
+    checker, engine = BlockChecker(None), searching.Engine.for_model
     checker.sound = True
-    monkeypatch.setattr(searching, "Engine", lambda *arguments: checker.attached(engine(*arguments)))
+    monkeypatch.setattr(searching.Engine, "for_model", lambda *arguments: checker.attached(engine(*arguments)))
     field = np.random.default_rng(3).standard_t(3, (200, 210)).cumsum(0).cumsum(1)
     nnlpzip.compress(field, snr=snr, effort=effort)
     assert checker.sound and checker.n_blocks > 5

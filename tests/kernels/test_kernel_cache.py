@@ -17,8 +17,8 @@ PACKAGE = Path(nnlpzip.__file__).parent
 
 SCRIPT = """
 import numpy as np
-from nnlpzip import compiling
-from nnlpzip.entropy.numbers import pack_numbers, unpack_numbers
+from nnlpzip.kernels import compiling
+from nnlpzip.codec.bitstream.entropy.numbers import pack_numbers, unpack_numbers
 compiling.on_compile(lambda: print("compiled"))
 assert unpack_numbers(memoryview(pack_numbers(np.arange(99))), 99)[0].sum() == 4851
 """
@@ -53,7 +53,7 @@ def test_nowhere_to_write(tmp_path):
 
 
 PROBE = """
-from nnlpzip.jit import kernel
+from nnlpzip.kernels.jit import kernel
 try:
     from .answer2 import ANSWER
 except ImportError:
@@ -76,7 +76,8 @@ def answer_of(tmp_path):
             (package / "probe.py").write_text(PROBE)
             (package / "answer2.py").write_text(f"ANSWER = {version}")
         script = f"""
-from nnlpzip import answer2, compiling
+from nnlpzip import answer2
+from nnlpzip.kernels import compiling
 compiling.on_compile(lambda: print("compiled", end=" "))
 if {edit}:
     with open(answer2.__file__, "w") as file:
