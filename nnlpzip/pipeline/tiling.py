@@ -44,6 +44,8 @@ def frame_shape(shape: tuple[int | None, ...], itemsize: int, kind: Kind) -> tup
     sizes = [max_values if size is None else max(size, 1) for size in shape]
     if kind == Kind.STREAM and len(sizes) in (1, 2) and max_values >= STRETCH_SAMPLES:
         return _stream_shape(sizes, usual_values, max_values)
+    if kind == Kind.CHANNELS and len(sizes) == 2 and max_values >= STRETCH_SAMPLES:
+        return _stream_shape(sizes[::-1], usual_values, max_values)[::-1]
     return _compact_shape(sizes, usual_values)
 
 

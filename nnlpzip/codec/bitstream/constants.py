@@ -84,7 +84,9 @@ LAYER_CODE_MASK = 3
 LAYER_NETWORK_FLAG = 16
 LAYER_WHOLE_FLAG = 32
 LAYER_SCALED_FLAG = 64
-MAX_LAYER_FLAGS = 127
+LAYER_MAPPED_FLAG = 128
+LAYER_PATCH_FLAG = 256
+MAX_LAYER_FLAGS = 511
 
 AXIS_ROLE_BITS = 2  # The roles share a byte, the first axis lowest.
 AXIS_ROLE_MASK = (1 << AXIS_ROLE_BITS) - 1
@@ -97,6 +99,15 @@ MAX_MATRIX_SIDE = 1024  # The longest axis that a cosine transform or a rotation
 
 LINE_GAIN_CODES_PER_OCTAVE = 2
 MAX_LINE_GAIN_CODE = 400 * LINE_GAIN_CODES_PER_OCTAVE  # The least gain of a row or column is 2**-400.
+
+# --- docs/format-layers.md#regions-2
+
+PARTITION_AXES = 3
+MAX_REGION_SIDE = 1 << 30
+MAX_GAIN_FRACTION_BITS = 10
+MAX_GAIN_OCTAVES = 120  # Keeps a gain a normal float32.
+REGION_OFFSET_FRACTION = 4  # A region's offset counts this many to its unit.
+MAX_PATCH_PARTITIONS = 8
 
 # --- docs/format-layers.md#transforms-along-an-axis
 

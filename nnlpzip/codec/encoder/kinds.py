@@ -11,8 +11,6 @@ from nnlpzip.codec.bitstream.domain import is_numeric
 FEW_CHANNELS = 16  # So few are taken for channels, however alike they are.
 MANY_CHANNELS = 64  # More are taken for channels only if they are long and smooth.
 LONG_ASPECT = 8  # An array is long if it has this many rows for each column.
-CHANNELS_FIRST_ASPECT = 64  # A few rows may be channels if each is this many times longer than their count.
-STEREO_CHANNELS = 2
 MIN_TABLE_COLUMNS = 4
 MAX_TABLE_ROWS = 1 << 15  # More rows of noise are a recording.
 TABLE_SCALE_RATIO = 100  # The rows of a narrow table differ in scale by this much.
@@ -53,16 +51,16 @@ class TwoAxes:
 
     @property
     def has_channels_first(self) -> bool:
-        """(channel, time), which is coded as a grid."""
-        if self.length > FEW_CHANNELS or self.width < CHANNELS_FIRST_ASPECT * self.length:
+        """(channel, time): a stream, if its axes were swapped."""
+        if not _is_long(self.width, self.length):
             return False
-        return self.length <= STEREO_CHANNELS or self.is_smooth_across
+        return TwoAxes(self.width, int(self.length), self.columns, self.rows).kind() == Kind.STREAM
 
     def kind(self) -> Kind:
         if self.width <= FEW_CHANNELS and self.length >= self.width:
             return Kind.MATRIX if self.is_narrow_table else Kind.STREAM
         if self.has_channels_first:
-            return Kind.GRID
+            return Kind.CHANNELS
         if not self.is_smooth_down:
             is_noisy_recording = self.width <= MANY_CHANNELS and self.length > MAX_TABLE_ROWS
             return Kind.STREAM if is_noisy_recording else Kind.MATRIX
@@ -82,13 +80,13 @@ def classify(shape: tuple[int | None, ...], sample: np.ndarray, find_matrices: b
     if len(shape) > 2 or not is_numeric(sample.dtype) or not sample.size:
         return Kind.GRID
     length = shape[0] or math.inf
-    if not find_matrices and width > MANY_CHANNELS and not _is_long(length, width):
+    if not find_matrices and width > MANY_CHANNELS and not _is_long(max(length, width), min(length, width)):
         return Kind.GRID
     with np.errstate(all="ignore"):
         return TwoAxes(length, width, _lines(sample), _lines(sample.T)).kind()
 
 
-def _is_long(length: float, width: int) -> bool:
+def _is_long(length: float, width: float) -> bool:
     return length >= LONG_ASPECT * width
 
 

@@ -9,7 +9,8 @@ from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.codec.encoder.exact.payloads import WHOLE_NUMBER_BOUND, header_bytes
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
-from nnlpzip.codec.encoder.promises.promise import EXACT_BELOW, LEAST_ERROR, Promise, promise_for
+from nnlpzip.codec.encoder.promises.limits import EXACT_BELOW, LEAST_ERROR
+from nnlpzip.codec.encoder.promises.promise import Promise, promise_for
 from nnlpzip.codec.encoder.protection import keeping_signs, protect
 from nnlpzip.codec.encoder.samples import Samples
 from nnlpzip.codec.encoder.search import find_stack
@@ -45,7 +46,7 @@ def encode_layers(
         return None
     writer = Writer([first_byte])
     outcome.outline.write(writer)
-    encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), signed.quality_of(outcome.errors))
+    encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), signed.quality_of(outcome.errors), outcome.rule)
     return LayeredFrame(encoded, signed.header, is_empty=not outcome.stream)
 
 

@@ -27,6 +27,12 @@ class Samples:
     moments: Moments  # Of `working`.
     spared: Moments = field(default_factory=Moments)  # Of the ordinary values in special cells, in the domain's units.
     stores_specials: bool = False  # They are special cells among special cells, so their values are only stored.
+    unspared: np.ndarray | None = None  # `working` before any ordinary cells were made special.
+
+    @property
+    def ordinary(self) -> np.ndarray:
+        """As `working`, with the ordinary values that are kept exact."""
+        return self.working if self.unspared is None else self.unspared
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -85,7 +91,7 @@ class Samples:
         header = replace(self.header, specials=SpecialCells(mask, self.parts[mask]))
         working = np.where(mask, np.nan, self.working)
         spared = self.spared + moments_of(self.working[cells])
-        return Samples(header, self.parts, working, moments_of(working), spared, self.stores_specials)
+        return Samples(header, self.parts, working, moments_of(working), spared, self.stores_specials, self.ordinary)
 
 
 def lines_of(values: np.ndarray, planar: bool, traits: ArrayTraits) -> np.ndarray:

@@ -93,7 +93,7 @@ class _StackSearch:
         engine = Engine.for_model(self.model_data, preset.options)
         if self.attach is not None:
             engine = self.attach(engine)
-        return Task(self.samples, self.promise, preset, engine, self.frame.start, self.frame.traits.pcm)
+        return Task(self.samples, self.promise, preset, engine, self.frame.traits.pcm)
 
     def _stack_on(self, estimate: np.ndarray | None) -> Stack:
         model_id = models.NEWEST_MODEL if self.frame.settings.model is None else OWN_MODEL

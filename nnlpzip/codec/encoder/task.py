@@ -20,7 +20,6 @@ class Task:
     promise: Promise
     preset: Preset
     engine: Engine
-    start: int = 0  # As in `Frame`.
     pcm: bool = False
     plan: Plan | None = None  # For the first layer; None leaves it to the planner.
     noise_share: float | None = None  # Under a bound: the first layer's rms over the bound, or 0 for no such layer.
@@ -36,6 +35,10 @@ class Task:
     @property
     def planar(self) -> bool:
         return self.samples.header.planar
+
+    @property
+    def has_channel_rows(self) -> bool:
+        return self.planar or self.promise.stretches is not None
 
     @property
     def is_complex(self) -> bool:

@@ -11,7 +11,9 @@ from nnlpzip.codec.bitstream.constants import (
     LAYER_CODE_SHIFT,
     LAYER_KIND_MASK,
     LAYER_KIND_MDCT,
+    LAYER_MAPPED_FLAG,
     LAYER_NETWORK_FLAG,
+    LAYER_PATCH_FLAG,
     LAYER_SCALED_FLAG,
     LAYER_WHOLE_FLAG,
     MAX_LAYER_EXPONENT,
@@ -33,6 +35,8 @@ class LayerHeader(NamedTuple):
     exponent: int  # The layer counts in units of 2**exponent.
     step: float  # In those units; a float16.
     offset: int
+    mapped: bool = False  # It has a gain map, in place of the scales of rows and columns.
+    patch: bool = False  # It covers some regions alone.
 
     def write(self, writer: Writer) -> None:
         flags = LAYER_KIND_MDCT if self.plan.lapped else int(self.plan.pyramid)
@@ -43,7 +47,11 @@ class LayerHeader(NamedTuple):
             flags |= LAYER_WHOLE_FLAG
         if self.scaled:
             flags |= LAYER_SCALED_FLAG
-        writer.append(flags)
+        if self.mapped:
+            flags |= LAYER_MAPPED_FLAG
+        if self.patch:
+            flags |= LAYER_PATCH_FLAG
+        writer.varint(flags)
         if not self.plan.lapped:
             writer.append(sum(role << AXIS_ROLE_BITS * axis for axis, role in enumerate(self.plan.axes)))
         writer.signed(self.exponent)
@@ -68,9 +76,13 @@ class LayerHeader(NamedTuple):
             exponent=exponent,
             step=step,
             offset=offset,
+            mapped=bool(flags & LAYER_MAPPED_FLAG),
+            patch=bool(flags & LAYER_PATCH_FLAG),
         )
 
     def __str__(self) -> str:
+        if self.patch:
+            return "a patch"
         return f"{self.plan}, rounded" if self.code == PLAIN_ROUNDING else str(self.plan)
 
 

@@ -14,6 +14,7 @@ from nnlpzip.codec.bitstream.constants import (
     OFFSET_FRACTION,
 )
 from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
+from nnlpzip.codec.bitstream.layers.gain_map import GainMap
 from nnlpzip.codec.bitstream.layers.header import LayerHeader
 from nnlpzip.codec.bitstream.transforms.portable import power_of_two
 from nnlpzip.kernels.jit import kernel
@@ -50,7 +51,7 @@ def _read_lines(stream: EntropyStream, count: int) -> LineScales | None:
 
 
 class LayerScaling:
-    """value = scaled * row's unit * column's gain + column's offset + row's offset"""
+    """value = scaled * row's unit * column's gain + column's offset + row's offset, or else by a gain map."""
 
     def __init__(
         self,
@@ -59,23 +60,25 @@ class LayerScaling:
         offset: int,
         rows: LineScales | None = None,
         columns: LineScales | None = None,
+        gain_map: GainMap | None = None,
     ) -> None:
         self.real = real
         self.exponent = exponent
         self.offset = offset
         self.rows = rows
         self.columns = columns
+        self.gain_map = gain_map
         self.unit = math.ldexp(1, exponent)
+        self._centre = offset * self.unit / OFFSET_FRACTION
         self._by_row = self._row_table()
         self._by_column = self._column_table()
 
     def _row_table(self) -> np.ndarray:
         """The rows' units, and then their offsets, which include the layer's. One row may stand for all."""
-        offset = self.offset * self.unit / OFFSET_FRACTION
         if self.rows is None:
-            return np.array([[self.unit], [offset]], self.real)
+            return np.array([[self.unit], [self._centre]], self.real)
         units = self.unit * gains_of(self.rows.codes)
-        offsets = offset + self.rows.offsets * units / OFFSET_FRACTION
+        offsets = self._centre + self.rows.offsets * units / OFFSET_FRACTION
         return np.array([units, offsets], self.real)
 
     def _column_table(self) -> np.ndarray:
@@ -91,12 +94,16 @@ class LayerScaling:
         return self.rows is not None or self.columns is not None
 
     def write(self, stream: EntropyStream) -> None:
-        if self.by_lines:
+        if self.gain_map is not None:
+            self.gain_map.write(stream)
+        elif self.by_lines:
             _write_lines(stream, self.rows)
             _write_lines(stream, self.columns)
 
     @classmethod
     def read(cls, stream: EntropyStream, header: LayerHeader, shape: tuple[int, ...], real: np.dtype) -> "LayerScaling":
+        if header.mapped:
+            return cls(real, header.exponent, header.offset, gain_map=GainMap.read(stream, math.prod(shape)))
         if not header.scaled:
             return cls(real, header.exponent, header.offset)
         rows = _read_lines(stream, shape[0])
@@ -104,12 +111,16 @@ class LayerScaling:
         return cls(real, header.exponent, header.offset, rows, columns)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
+        if self.gain_map is not None:
+            return self.gain_map.apply(values, self.unit, self._centre)
         scaled = np.empty(values.shape, float32)
         _rescale(values.reshape(-1), scaled.reshape(-1), self._by_row, self._by_column, False)
         return scaled
 
     def undo(self, scaled: np.ndarray) -> np.ndarray:
         """May overwrite `scaled`."""
+        if self.gain_map is not None:
+            return self.gain_map.undo(scaled, self.unit, self._centre, self.real)
         values = scaled if self.real == scaled.dtype else np.empty(scaled.shape, self.real)
         _rescale(values.reshape(-1), scaled.reshape(-1), self._by_row, self._by_column, True)
         return values

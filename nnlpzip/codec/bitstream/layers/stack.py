@@ -10,6 +10,7 @@ from nnlpzip.codec.bitstream.layers.corrections import read_corrections
 from nnlpzip.codec.bitstream.layers.header import LayerHeader
 from nnlpzip.codec.bitstream.layers.layer import decode_layer
 from nnlpzip.codec.bitstream.layers.outline import Outline
+from nnlpzip.codec.bitstream.layers.patch import Patch
 from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.errors import CorruptError
@@ -41,8 +42,15 @@ def decode_stack(
         return estimate
     stream = EntropyStream(rans.new_decoder(reader.rest()))
     for header in outline.headers:
-        layer = decode_layer(stream, header, shape, domain.real, valid, _model_of(outline, own_model))
-        estimate = added(estimate, layer, header)
+        model = _model_of(outline, own_model)
+        if not header.patch:
+            estimate = added(estimate, decode_layer(stream, header, shape, domain.real, valid, model), header)
+            continue
+        if estimate is None:
+            raise CorruptError("a patch has no layer under it")
+        estimate = np.ascontiguousarray(estimate)
+        patch = Patch.read(stream, estimate, valid)
+        patch.add(decode_layer(stream, header, patch.shape, domain.real, None, model))
     assert estimate is not None
     if outline.corrected:
         for corrections in read_corrections(stream, estimate.size):

@@ -86,6 +86,7 @@ class Layer:
             exponent=self.scaling.exponent,
             step=step,
             offset=self.scaling.offset,
+            mapped=self.scaling.gain_map is not None,
         )
 
     def rebuild(self, grids: list[np.ndarray]) -> np.ndarray:

@@ -8,6 +8,7 @@ from nnlpzip.codec.bitstream.entropy import rans
 from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
 from nnlpzip.codec.bitstream.layers.corrections import Corrections, write_corrections
 from nnlpzip.codec.bitstream.layers.outline import Outline
+from nnlpzip.codec.bitstream.layers.patch import Patch
 from nnlpzip.codec.bitstream.layers.stack import added
 from nnlpzip.codec.encoder.layers.layer import Engine, Layer
 
@@ -38,6 +39,15 @@ class Stack:
         header, grids = layer.code(stream, engine, step, rate_control)
         outline = self.outline._replace(headers=(*self.outline.headers, header))
         return Stack(outline, added(self.estimate, layer.rebuild(grids), header), stream)
+
+    def patched(self, patch: Patch, estimate: np.ndarray, layer: Layer, engine: Engine, step: float) -> "Stack":
+        """A new stack with that patch, which was made on `estimate`, a copy of ours."""
+        stream = self.stream.fork()
+        patch.write(stream)
+        header, grids = layer.code(stream, engine, step)
+        patch.add(layer.rebuild(grids))
+        outline = self.outline._replace(headers=(*self.outline.headers, header._replace(patch=True)))
+        return Stack(outline, estimate, stream)
 
     def finish(self, rounds: list[Corrections]) -> tuple[Outline, bytes]:
         stream = self.stream

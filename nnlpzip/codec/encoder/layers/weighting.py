@@ -8,13 +8,18 @@ import numpy as np
 from nnlpzip.arrays import STRETCH_SAMPLES
 from nnlpzip.codec.bitstream.constants import (
     LINE_GAIN_CODES_PER_OCTAVE,
+    MAX_GAIN_FRACTION_BITS,
+    MAX_GAIN_OCTAVES,
     MAX_LINE_GAIN_CODE,
     MAX_OFFSET,
     OFFSET_FRACTION,
+    REGION_OFFSET_FRACTION,
 )
+from nnlpzip.codec.bitstream.layers.gain_map import GainMap, RegionScales
+from nnlpzip.codec.bitstream.layers.partition import Partition
 from nnlpzip.codec.bitstream.layers.scaling import LayerScaling, LineScales, gains_of
 from nnlpzip.codec.encoder.layers.holes import bridge_holes, fill_holes
-from nnlpzip.codec.encoder.promises.limits import Regions
+from nnlpzip.codec.encoder.promises.region_sums import summarise_regions
 from nnlpzip.codec.encoder.rate.noise import Noise
 from nnlpzip.codec.encoder.statistics import Summary, even_edges, moments_of, summarise
 from nnlpzip.codec.encoder.task import Task
@@ -40,6 +45,8 @@ def weigh(task: Task, residual: np.ndarray, noise: Noise, whole: bool = False) -
     exponent = 0 if whole else math.frexp(noise.rms)[1] - 1
     if noise.stretches is not None:
         return _weigh_stretches(residual, noise.stretches, exponent)
+    if noise.leader is not None:
+        return _weigh_regions(task, residual, noise, exponent + 1)
     unit = math.ldexp(1, exponent)
     grain = OFFSET_FRACTION if whole else 1  # Offset codes are multiples of this.
     row_codes = _gain_codes(noise.rows, noise.rms)
@@ -54,10 +61,39 @@ def weigh(task: Task, residual: np.ndarray, noise: Noise, whole: bool = False) -
 
     rows, columns = _line_scalings(residual, row_codes, column_codes, unit, grain)
     scaling = LayerScaling(residual.dtype, exponent, 0, rows, columns)
+    return _weighted_by(task, scaling, residual, noise.rms / unit)
+
+
+def _weighted_by(task: Task, scaling: LayerScaling, residual: np.ndarray, rms: float) -> Weighted:
     grid = scaling.apply(residual)
     moments = moments_of(grid)
     peak = moments.peak if moments.count == task.samples.moments.count else OVERFLOWED_PEAK
-    return Weighted(scaling, grid, noise.rms / unit, peak * unit / noise.rms)
+    return Weighted(scaling, grid, rms, peak / rms)
+
+
+def _weigh_regions(task: Task, residual: np.ndarray, noise: Noise, exponent: int) -> Weighted:
+    assert noise.leader is not None and noise.by_region is not None
+    partition = noise.leader.partition
+    is_first = residual is task.samples.working
+    signal = noise.leader.signal if is_first else summarise_regions(residual, partition)
+    unit = math.ldexp(1, exponent)
+    units = noise.by_region * (unit / noise.rms)
+    quietest = int(units.argmin())  # Its offset would cost most.
+    offset = int(offset_code(signal.means[quietest], unit))
+    centres = np.where(signal.counts > 0, signal.means - offset * unit / OFFSET_FRACTION, 0)
+    gain_map = GainMap(partition, region_scales(units, centres, unit, MAX_GAIN_FRACTION_BITS))
+    scaling = LayerScaling(residual.dtype, exponent, offset, gain_map=gain_map)
+    return _weighted_by(task, scaling, residual, noise.rms / unit)
+
+
+def region_scales(units: np.ndarray, centres: np.ndarray, unit: float, fraction_bits: int) -> RegionScales:
+    """The scales that come nearest to those units, none of which is above `unit`."""
+    mantissas, exponents = np.frexp(units / unit)
+    codes = np.rint((-exponents + 2 * (1 - mantissas)) * (1 << fraction_bits))
+    codes = codes.clip(0, MAX_GAIN_OCTAVES << fraction_bits).astype(np.int64)
+    scales = RegionScales(fraction_bits, codes, np.zeros_like(codes))
+    offsets = np.rint(centres / scales.units(unit) * REGION_OFFSET_FRACTION).clip(-MAX_OFFSET, MAX_OFFSET)
+    return scales._replace(offsets=offsets.astype(np.int64))
 
 
 def _channels_need_offsets(residual: np.ndarray, rms: float) -> bool:
@@ -79,7 +115,7 @@ def _line_scalings(
         signal = summarise(residual, even_edges(residual.size, len(residual)))
         rows = LineScales(_offsets(signal, unit * gains_of(row_codes), crossed) // grain * grain, row_codes)
     if column_codes is not None:
-        signal = Regions(even_edges(residual.size, column_codes.size), column_codes.size).summarise(residual)
+        signal = summarise_regions(residual, Partition.columns(residual.size, column_codes.size))
         columns = LineScales(_offsets(signal, unit * gains_of(column_codes), crossed), column_codes)
         if rows is not None and columns.offsets.any():
             rows.offsets[:] = 0
@@ -126,7 +162,7 @@ def without_holes(task: Task, grid: np.ndarray, smooth: bool) -> np.ndarray:
         return grid
     if not smooth:
         grid[~task.valid] = 0
-    elif task.planar:
+    elif task.has_channel_rows:
         bridge_holes(grid, task.valid)
     else:
         fill_holes(grid, task.valid)

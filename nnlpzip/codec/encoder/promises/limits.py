@@ -6,12 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import float64
 
+from nnlpzip.arrays import Rule
+from nnlpzip.codec.bitstream.layers.partition import Partition
 from nnlpzip.codec.encoder.statistics import Summary, summarise
 from nnlpzip.kernels.jit import helper, kernel
 from nnlpzip.kernels.simd import LANES, convert, count_true, load_up_to, magnitude, splat, total, where
 
+MARGIN = 1 - 1e-6  # Covers the rounding in our measurement and in the user's.
+EXACT_BELOW = 0.2  # Of the type's spacing. An rms error that small takes as many bits as none.
+LEAST_ERROR = 2.0**-900  # In working units. A smaller one is too near the underflow of float64.
+
 CORRECTION_YIELD = 0.95  # The least share of a cell's squared error that a correction removes.
 EXCESS_MARGIN = 1.0001  # Covers the rounding of the sums.
+LEAST_EXCESS = 1e-12  # Two ways to add up a region may disagree on whether it fails.
 
 # The search for the size above which errors are corrected. Sizes count in the region's rms.
 LEAST_PICKED_SIZE = 1e-3
@@ -21,53 +28,36 @@ BRACKET_RATIO = 1.12  # Errors that differ by less are as good as each other.
 SCREEN_MARGIN = 0.999  # Lets no cell slip through the quick test, which rounds differently.
 
 
-@dataclass(frozen=True)
-class Regions:
-    """Runs of the flat array, or of the array taken column by column if it has a `width`."""
-
-    edges: np.ndarray
-    width: int = 0
-
-    def arranged(self, array: np.ndarray) -> np.ndarray:
-        if self.width:
-            return array.reshape(-1, self.width).T.ravel()
-        return array.reshape(-1)
-
-    def summarise(self, array: np.ndarray) -> Summary:
-        return summarise(self.arranged(array), self.edges)
-
-    def cells_of(self, chosen: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        cells = np.repeat(chosen, np.diff(self.edges))
-        if self.width:
-            return cells.reshape(self.width, -1).T.reshape(shape)
-        return cells.reshape(shape)
-
-
 @dataclass(frozen=True, eq=False)  # Compared by identity, so that it can be a key.
 class Limit:
-    regions: Regions
+    partition: Partition
     signal: Summary
     allowed: np.ndarray  # Infinite for a region with nothing to code.
+    rule: Rule
 
     @classmethod
-    def of(cls, regions: Regions, signal: Summary, allowed: np.ndarray | float) -> "Limit":
-        return cls(regions, signal, np.where(signal.counts > 0, allowed, math.inf))
+    def of(
+        cls, partition: Partition, signal: Summary, allowed: np.ndarray | float, rule: Rule = Rule.TARGET
+    ) -> "Limit":
+        return cls(partition, signal, np.where(signal.counts > 0, allowed, math.inf), rule)
 
     def offenders(self, errors: np.ndarray, measured: Summary) -> np.ndarray:
         """The fewest cells whose correcting brings every region within its limit. `measured` summarises `errors`."""
-        rms = measured.rms
-        failed = (rms > self.allowed).nonzero()[0]
+        failed = (measured.rms > self.allowed).nonzero()[0]
         if not failed.size:
             return failed
-        ratios = self.allowed / rms
-        excess = measured.counts * (1 - ratios * ratios) * (EXCESS_MARGIN / CORRECTION_YIELD)
-        picked = np.empty(errors.size, np.int64)
-        peaks = np.maximum(measured.highs, -measured.lows)
-        count = _pick(self.regions.arranged(errors), self.regions.edges, failed, rms, peaks, excess, picked)
-        if not self.regions.width:
-            return picked[:count]
-        columns, rows = np.divmod(picked[:count], errors.size // self.regions.width)
-        return rows * self.regions.width + columns
+        cells = errors.reshape(-1)
+        positions = None
+        edges = np.array([0, errors.size])
+        if self.allowed.size > 1 or measured.highs[0] == math.inf:
+            positions, edges = self.partition.cells_in(failed)
+            cells = cells[positions]
+            measured = summarise(cells, edges)
+        ratios = self.allowed[failed] / measured.rms
+        excess = measured.counts * np.maximum(1 - ratios * ratios, LEAST_EXCESS) * (EXCESS_MARGIN / CORRECTION_YIELD)
+        picked = np.empty(cells.size, np.int64)
+        count = _pick(cells, edges, measured.rms, np.maximum(measured.highs, -measured.lows), excess, picked)
+        return picked[:count] if positions is None else np.sort(positions[picked[:count]])
 
 
 @helper
@@ -87,7 +77,6 @@ def _energy_from(errors: np.ndarray, start: int, end: int, per_rms: float, thres
 def _pick(
     errors: np.ndarray,
     edges: np.ndarray,
-    failed: np.ndarray,
     rms: np.ndarray,
     peaks: np.ndarray,
     excess: np.ndarray,
@@ -95,7 +84,7 @@ def _pick(
 ) -> int:
     """Sizes count in the region's rms. All above `high` are taken, and those above `low` while more are needed."""
     count = 0
-    for region in failed:
+    for region in range(rms.size):
         start, end = edges[region], edges[region + 1]
         per_rms = 1 / rms[region]
         low = LEAST_PICKED_SIZE

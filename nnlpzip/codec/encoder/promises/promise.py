@@ -5,21 +5,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nnlpzip.arrays import STRETCH_SAMPLES, Kind
+from nnlpzip.arrays import Kind, Rule
 from nnlpzip.codec.bitstream.domain import Domain
+from nnlpzip.codec.bitstream.layers.partition import Partition
 from nnlpzip.codec.encoder.frame import Frame, Moments
-from nnlpzip.codec.encoder.layers.holes import bridge_holes
 from nnlpzip.codec.encoder.promises.bands import OctaveBands
-from nnlpzip.codec.encoder.promises.limits import Limit, Regions
+from nnlpzip.codec.encoder.promises.limits import MARGIN, Limit
+from nnlpzip.codec.encoder.promises.region_sums import summarise_regions
+from nnlpzip.codec.encoder.promises.snr import SnrLimits
 from nnlpzip.codec.encoder.samples import Samples, representable
-from nnlpzip.codec.encoder.statistics import Summary, even_edges, summarise
+from nnlpzip.codec.encoder.statistics import Summary
 
-MARGIN = 1 - 1e-6  # Covers the rounding in our measurement and in the user's.
-LINE_SLACK = 10.0  # A row, column or slice may fall 20 dB short.
-MIN_SLICE_CELLS = 64  # Smaller rows of the working array get no limit of their own.
-EXACT_BELOW = 0.2  # Of the type's spacing. An rms error that small takes as many bits as none.
-LEAST_ERROR = 2.0**-900  # In working units. A smaller one is too near the underflow of float64.
-STRETCH_RANGE = 2.0**-44  # The gains of a channel's stretches span no more.
 MAX_INTEGER_BOUND = 2.0**63  # Keeps a bound on integers finite.
 
 
@@ -27,8 +23,9 @@ MAX_INTEGER_BOUND = 2.0**63  # Keeps a bound on integers finite.
 class Promise:
     total: Limit | None = None
     stretches: Limit | None = None  # Channel by channel.
-    rows: Limit | None = None
-    columns: Limit | None = None
+    time_start: int = 0  # Where the stretches' first sample lies in the array.
+    regional: list[Limit] = field(default_factory=list)  # Maps, slices, tiles and windows.
+    is_matrix: bool = False  # Its first two regional limits are on rows and columns, and both may have gains.
     parts: Limit | None = None  # Real and imaginary.
     bands: OctaveBands | None = None
     bound: float | None = None
@@ -36,7 +33,7 @@ class Promise:
 
     @property
     def limits(self) -> list[Limit]:
-        return [limit for limit in (self.total, self.stretches, self.rows, self.columns, self.parts) if limit]
+        return [limit for limit in (self.total, self.stretches, *self.regional, self.parts) if limit]
 
     @property
     def overall_limits(self) -> list[Limit]:
@@ -46,7 +43,7 @@ class Promise:
     @property
     def local_limits(self) -> list[Limit]:
         """Those whose regions can have gains of their own."""
-        return [limit for limit in (self.stretches, self.rows, self.columns) if limit]
+        return [limit for limit in (self.stretches, *self.regional) if limit]
 
     def offenders(
         self, samples: Samples, errors: np.ndarray, overall: Moments, by_limit: dict[Limit, Summary]
@@ -65,7 +62,7 @@ class Promise:
     def summaries(self, errors: np.ndarray, overall: Moments) -> dict[Limit, Summary]:
         """Of the errors in the regions of each limit."""
         return {
-            limit: _as_summary(overall) if limit is self.total else limit.regions.summarise(errors)
+            limit: _as_summary(overall) if limit is self.total else summarise_regions(errors, limit.partition)
             for limit in self.limits
         }
 
@@ -85,19 +82,37 @@ def promise_for(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
     if target.metric == "max_error":
         promise = Promise(bound=_working_bound(target.value, domain))
     elif target.metric == "snr":
-        limiter = _SnrLimiter(samples, frame)
-        promise = limiter.limit_stream() if samples.header.planar else limiter.limit_grid()
-        samples = limiter.samples
+        samples, promise = _snr_promise(samples, frame)
     elif target.metric == "bits":
         promise = Promise()
     else:
         promise = Promise(total=_total(samples, _allowed_rms(frame, domain) * MARGIN))
     if frame.values.dtype.kind == "c" and promise.total and not promise.parts:
         regions = _parts(samples)
-        promise.parts = Limit.of(regions, regions.summarise(samples.working), promise.total.allowed[0])
+        promise.parts = Limit.of(regions, summarise_regions(samples.working, regions), promise.total.allowed[0])
     for fill in representable(frame.traits.fill_values, domain.part):
         if domain.low < fill < domain.high:
             promise.forbidden.append(float(domain.to_working(np.array([fill]))[0]))
+    return samples, promise
+
+
+def _snr_promise(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
+    limits = SnrLimits(samples, frame, _parts(samples) if frame.values.dtype.kind == "c" else None)
+    samples = limits.samples
+    promise = Promise(
+        stretches=limits.stretches,
+        time_start=limits.time_start,
+        regional=limits.regional,
+        is_matrix=frame.kind == Kind.MATRIX and [limit.rule for limit in limits.regional[:2]] == [Rule.SLICES] * 2,
+        parts=limits.parts,
+        bands=limits.bands(),
+    )
+    if limits.stretches is None:  # Otherwise the stretches see to it.
+        whole = _whole_moments(frame)
+        ordinary = samples.moments + samples.spared
+        deviation = ordinary.deviation if whole is None else whole.deviation / 2.0**samples.header.domain.exponent
+        share = math.sqrt(ordinary.count / max(samples.moments.count, 1))  # Exact cells leave their error to the rest.
+        promise.total = _total(samples, deviation * limits.ratio * share)
     return samples, promise
 
 
@@ -129,74 +144,12 @@ def _allowed_rms(frame: Frame, domain: Domain) -> float:
 
 
 def _total(samples: Samples, allowed: float) -> Limit:
-    return Limit.of(Regions(np.array([0, samples.working.size])), _as_summary(samples.moments), allowed)
+    return Limit.of(Partition.runs(samples.working.size, 1), _as_summary(samples.moments), allowed)
 
 
-def _parts(samples: Samples) -> Regions:
+def _parts(samples: Samples) -> Partition:
     """In a planar frame the parts are alternate rows, which is stricter than need be."""
     working = samples.working
     if samples.header.planar:
-        return Regions(even_edges(working.size, len(working)))
-    return Regions(even_edges(working.size, 2), 2)
-
-
-def stretch_starts(length: int, start: int) -> np.ndarray:
-    """Where stretches begin in a frame that begins at `start`."""
-    return np.maximum(np.arange(-(start % STRETCH_SAMPLES), length, STRETCH_SAMPLES), 0)
-
-
-class _SnrLimiter:
-    """Sets the limits of an `snr` target. A region that may have next to no error leaves `samples`, as special cells.
-
-    A part never has more squared deviation than what it is part of, so leaving special cells out is safe.
-    """
-
-    def __init__(self, samples: Samples, frame: Frame) -> None:
-        self.samples = samples
-        self._frame = frame
-        self._domain = samples.header.domain
-        self._ratio = 10 ** (-frame.settings.target.value / 20) * MARGIN  # Of the error to the deviation.
-
-    def limit_stream(self) -> Promise:
-        n_channels, length = self.samples.working.shape
-        size = n_channels * length
-        starts = np.arange(0, size, length)[:, None] + stretch_starts(length, self._frame.start)
-        promise = Promise(stretches=self._limit(Regions(np.append(starts, size)), n_channels=n_channels))
-        if not self._frame.settings.target.named and self.samples.moments.count:
-            working = self.samples.working
-            valid = self.samples.header.valid
-            filled = working if valid is None else bridge_holes(working.copy(), valid)
-            promise.bands = OctaveBands.of(working, filled, summarise(working, even_edges(size, n_channels)))
-        return promise
-
-    def limit_grid(self) -> Promise:
-        size = self.samples.working.size
-        n_working_rows = len(self.samples.working)
-        n_slices = math.prod(self._frame.values.shape[:1])
-        n_rows = max(n_working_rows, n_slices) if size // n_working_rows >= MIN_SLICE_CELLS else n_slices
-        promise = Promise(rows=self._limit(Regions(even_edges(size, n_rows)), LINE_SLACK))
-        if self._frame.kind == Kind.MATRIX:
-            width = size // n_slices
-            promise.columns = self._limit(Regions(even_edges(size, width), width), LINE_SLACK)
-        if self._frame.values.dtype.kind == "c":
-            promise.parts = self._limit(_parts(self.samples))
-        whole = _whole_moments(self._frame)
-        deviation = self.samples.moments.deviation if whole is None else whole.deviation / 2.0**self._domain.exponent
-        promise.total = _total(self.samples, deviation * self._ratio)
-        return promise
-
-    def _limit(self, regions: Regions, slack: float = 1.0, n_channels: int | None = None) -> Limit:
-        """`n_channels` is given if the regions are stretches."""
-        signal = regions.summarise(self.samples.working)
-        allowed = signal.deviations * (self._ratio * slack)
-        least = np.full(allowed.size, LEAST_ERROR)
-        if not self._domain.integer:
-            least = np.maximum(least, EXACT_BELOW * self._domain.spacing(signal.rms))
-        if n_channels is not None:
-            loudest = allowed.reshape(n_channels, -1).max(1)
-            least = np.maximum(least, np.repeat(loudest, allowed.size // n_channels) * STRETCH_RANGE)
-        exact = (signal.counts > 0) & (allowed < least)
-        if exact.any():
-            self.samples = self.samples.sparing(regions.cells_of(exact, self.samples.working.shape))
-            signal = signal._replace(counts=np.where(exact, 0, signal.counts))
-        return Limit.of(regions, signal, allowed)
+        return Partition.runs(working.size, len(working))
+    return Partition.columns(working.size, 2)

@@ -1,9 +1,12 @@
 """Verifies a stack on the values that it decodes to, and corrects those that break the promise."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from nnlpzip.arrays import Rule
 from nnlpzip.codec.bitstream.constants import CORRECTION_CODES_PER_OCTAVE, MAX_CORRECTION_CODE, MAX_CORRECTION_ROUNDS
 from nnlpzip.codec.bitstream.layers.corrections import Corrections
 from nnlpzip.codec.bitstream.layers.outline import Outline
@@ -22,6 +25,7 @@ class FinishedStack(NamedTuple):
     stream: bytes
     errors: Moments
     n_corrections: int = 0
+    rule: Rule = Rule.TARGET
 
     @property
     def n_bytes(self) -> int:
@@ -30,31 +34,38 @@ class FinishedStack(NamedTuple):
         return len(writer) + len(self.stream)
 
 
-class Measurement(NamedTuple):
+@dataclass(frozen=True)
+class Measurement:
     """The errors that a stack decodes to, before any corrections."""
 
+    task: Task
     stack: Stack
     errors: np.ndarray
     overall: Moments
     by_limit: dict[Limit, Summary]
-    offenders: np.ndarray  # The flat positions of the cells to correct.
+
+    @cached_property
+    def offenders(self) -> np.ndarray:
+        """The flat positions of the cells to correct."""
+        return self.task.promise.offenders(self.task.samples, self.errors, self.overall, self.by_limit)
 
 
 def measure(task: Task, stack: Stack) -> Measurement:
     assert stack.estimate is not None
     errors = task.samples.errors(stack.estimate)
     overall = moments_of(errors)
-    by_limit = task.promise.summaries(errors, overall)
-    offenders = task.promise.offenders(task.samples, errors, overall, by_limit)
-    return Measurement(stack, errors, overall, by_limit, offenders)
+    return Measurement(task, stack, errors, overall, task.promise.summaries(errors, overall))
 
 
-def finish(task: Task, measurement: Measurement) -> FinishedStack | None:
-    """Correct the offenders, or return None if that does not suffice. `measurement.errors` is corrected in place."""
-    stack, errors, overall, _, offenders = measurement
+def finish(task: Task, measurement: Measurement, cells: np.ndarray | None = None) -> FinishedStack | None:
+    """Correct those cells or else the offenders; None if that does not suffice. Changes `measurement.errors`."""
+    stack = measurement.stack
+    errors = measurement.errors
+    overall = measurement.overall
     if overall.count != task.samples.moments.count:  # The estimate overflowed, and its errors are not numbers.
         return None
     assert stack.estimate is not None
+    offenders = measurement.offenders if cells is None else cells
     promise = task.promise
     domain = task.domain
     flat_working = task.samples.working.reshape(-1)

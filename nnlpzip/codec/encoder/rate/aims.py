@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnlpzip.arrays import STRETCH_SAMPLES
+from nnlpzip.arrays import STRETCH_SAMPLES, Rule
 from nnlpzip.codec.bitstream.constants import N_BANDS
 from nnlpzip.codec.encoder.planning.planner import MIN_LAPPED
-from nnlpzip.codec.encoder.promises.limits import Limit
-from nnlpzip.codec.encoder.promises.promise import EXACT_BELOW, Promise
+from nnlpzip.codec.encoder.promises.limits import EXACT_BELOW, Limit
+from nnlpzip.codec.encoder.promises.promise import Promise
 from nnlpzip.codec.encoder.promises.verification import Measurement
 from nnlpzip.codec.encoder.rate.noise import Noise, layer_rms
 from nnlpzip.codec.encoder.task import Task
@@ -18,6 +18,17 @@ EXACT_RMS = 0.8  # For integers that a rounded layer will make exact.
 MIN_GAIN_CELLS = 16  # In shorter lines, corrections cost less than gains.
 LINE_MARGIN = 1.1  # A line aims this far below its limit,
 LINE_LUCK = 2  # and further by this over the root of its length, since its error is partly luck.
+
+# Tiles and windows are too small for gains of their own in a transform, so they are only ever patched.
+PLANNED_RULES = (Rule.TARGET, Rule.MAPS, Rule.SLICES)
+REGION_LUCK = 1.2  # See `luck_margin`.
+MOST_PATCHED = 0.15  # Past this share of the cells, a finer step for all is cheaper.
+CORRECTED_HEADROOM = 0.88  # Corrections are cheaper than a patch for a smaller miss.
+PATCH_EXCESS_BITS = 0.5  # For each cell: what a patch costs beyond a gain in the first layer.
+REGION_SCALE_BITS = 28  # A region's gain and offset.
+LEAST_MAP_SAVING = 0.08  # In bits for each cell. Gains make a field a little harder to predict.
+NAMED_SHORTFALL = 0.8  # A rule is said to set the size if it asks for less than this share of the noise.
+MAX_NOISE_RAISE = 64  # Of a loud region's noise over the rms of all.
 
 # The first aims of the bands.
 WIDE_BAND_DB = 11.3
@@ -66,16 +77,22 @@ class Aims:
             return None
         return np.sqrt(self.band_energies / self.promise.bands.n_cells)
 
-    def after_try(self, measurement: Measurement, headroom: float) -> "Aims":
-        """Move each region's aim by what it missed or left unused. `headroom` is that of the whole frame."""
+    def after_try(self, measurement: Measurement, headroom: float, gained: list[Limit]) -> "Aims":
+        """Move each region's aim by what it missed or left unused.
+
+        `headroom` is that of the whole frame. The regions of the `gained` limits had a noise of their own.
+        """
         promise = self.promise
         shares = dict(self.shares)
         if promise.total is not None:
-            shares[promise.total] = shares[promise.total] * min(max(headroom, MIN_CHANGE), MAX_TOTAL_CHANGE)
-        for limit in promise.local_limits:
+            change = min(max(headroom, MIN_CHANGE), MAX_TOTAL_CHANGE)
+            for limit in (promise.total, *promise.regional):
+                if limit not in gained:
+                    shares[limit] = shares[limit] * change
+        for limit in gained:
             ratios = headrooms(limit, measurement)
             changes = np.where(ratios < 1, ratios**MISS_EXPONENT, ratios) * REGION_MARGIN
-            may_rise = limit is promise.stretches and promise.bands is None
+            may_rise = promise.bands is None and not promise.is_matrix
             shares[limit] = shares[limit] * np.clip(changes, MIN_CHANGE, MAX_STRETCH_CHANGE if may_rise else 1.0)
         return replace(self, shares=shares)
 
@@ -112,7 +129,70 @@ def noise_for(task: Task, aims: Aims) -> Noise:
     if promise.stretches is not None:
         return _stream_noise(task, aims, promise.stretches)
     rms = min(float(layer_rms(task.domain, limit, aims.shares[limit]).min()) for limit in promise.overall_limits)
-    return Noise(rms, rows=_line_noise(task, aims, promise.rows), columns=_line_noise(task, aims, promise.columns))
+    if promise.is_matrix:
+        rows, columns = promise.regional[:2]
+        return Noise(rms, rows=_line_noise(task, aims, rows), columns=_line_noise(task, aims, columns))
+    return _regional_noise(task, aims, rms)
+
+
+def _regional_noise(task: Task, aims: Aims, rms: float) -> Noise:
+    """One noise for all that few regions find too much, or a gain map on the limit where that saves most."""
+    wanted = {limit: _wanted_rms(task, aims, limit) for limit in task.promise.regional if limit.rule in PLANNED_RULES}
+    even = {limit: min(low_quantile(wanted[limit], limit.signal.counts), rms) for limit in wanted}
+    even_rms = min(even.values(), default=rms)
+    strictest = min(even, key=even.__getitem__, default=None)
+    rule = strictest.rule if strictest and even_rms < NAMED_SHORTFALL * rms else Rule.TARGET
+    best = Noise(even_rms, rule=rule)
+    best_saving = LEAST_MAP_SAVING
+    for limit, limit_rms in wanted.items():
+        counts = limit.signal.counts
+        others = min((even[other] for other in even if other is not limit), default=rms)
+        by_region = _filled_up_to(limit_rms, counts, others)
+        octaves = np.log2(by_region / even_rms)
+        bits = octaves + np.where(octaves < math.log2(CORRECTED_HEADROOM), PATCH_EXCESS_BITS - octaves, 0)
+        saving = (np.dot(bits, counts) - REGION_SCALE_BITS * counts.size) / counts.sum()
+        if saving > best_saving:
+            typical = even_rms * 2 ** (np.dot(octaves, counts) / counts.sum())
+            rule = limit.rule if typical < NAMED_SHORTFALL * rms else Rule.TARGET
+            best = Noise(float(by_region.max()), leader=limit, by_region=by_region, rule=rule)
+            best_saving = saving
+    return best
+
+
+def _wanted_rms(task: Task, aims: Aims, limit: Limit) -> np.ndarray:
+    return layer_rms(task.domain, limit, aims.shares[limit]) / luck_margin(limit.signal.counts, REGION_LUCK)
+
+
+def luck_margin(n_cells: np.ndarray, luck: float) -> np.ndarray:
+    """How far below its limit a region should aim, since its error is partly luck."""
+    return 1 + luck / np.sqrt(np.maximum(n_cells, 1))
+
+
+def low_quantile(by_region: np.ndarray, counts: np.ndarray) -> float:
+    """What all regions reach but those that are cheaper to patch."""
+    order = np.argsort(by_region)
+    reached = counts[order].cumsum()
+    return float(
+        by_region[order[np.searchsorted(reached, MOST_PATCHED * reached[-1], side="right").clip(0, order.size - 1)]]
+    )
+
+
+def _filled_up_to(wanted: np.ndarray, counts: np.ndarray, rms: float) -> np.ndarray:
+    """Reverse water-filling: each region's noise, up to the level at which all together have that rms."""
+    finite = wanted[wanted < math.inf]
+    order = np.argsort(wanted)
+    energies = np.square(np.minimum(wanted[order], MAX_NOISE_RAISE * rms) / rms)
+    cells = counts[order]
+    below = np.cumsum(energies * cells) - energies * cells
+    above = np.cumsum(cells[::-1])[::-1]
+    levels = (counts.sum() - below) / np.maximum(above, 1)
+    capped = (levels < energies) & (above > 0)
+    level = (
+        rms * math.sqrt(levels[capped.argmax()])
+        if capped.any()
+        else min(finite.max(initial=0) or rms, MAX_NOISE_RAISE * rms)
+    )
+    return np.minimum(wanted, level)
 
 
 def _stream_noise(task: Task, aims: Aims, limit: Limit) -> Noise:
@@ -121,7 +201,7 @@ def _stream_noise(task: Task, aims: Aims, limit: Limit) -> Noise:
     exact = exact_stretches(task, aims)
     if exact is not None:
         rms = np.where(exact, EXACT_RMS, rms)
-    if task.start % STRETCH_SAMPLES:  # Each stretch of the frame then overlaps two of the array's.
+    if task.promise.time_start % STRETCH_SAMPLES:  # Each stretch of the frame then overlaps two of the array's.
         n_stretches = -(-length // STRETCH_SAMPLES)
         rms = np.minimum(rms, np.roll(rms, -1, axis=1))[:, :n_stretches]
     # A stretch with nothing to code takes the noise of the loudest in its channel, or else in the frame.
@@ -133,9 +213,7 @@ def _stream_noise(task: Task, aims: Aims, limit: Limit) -> Noise:
     return Noise(float(rms.max()), stretches=rms, bands=aims.band_rms())
 
 
-def _line_noise(task: Task, aims: Aims, limit: Limit | None) -> np.ndarray | None:
-    if limit is None:
-        return None
+def _line_noise(task: Task, aims: Aims, limit: Limit) -> np.ndarray | None:
     n_cells = task.samples.working.size // limit.allowed.size
     if n_cells < MIN_GAIN_CELLS:
         return None

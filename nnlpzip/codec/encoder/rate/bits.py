@@ -172,7 +172,7 @@ def _topped_up(task: Task, stack: Stack, best: FinishedStack, n_bytes: int) -> F
     while too_many - fitting > 1 and not _fills(best, n_bytes):
         count = (fitting + too_many) // 2
         measurement = measure(task, stack)  # Afresh, since `finish` corrects its errors.
-        found = finish(task, measurement._replace(offenders=np.sort(largest[:count])))
+        found = finish(task, measurement, np.sort(largest[:count]))
         if found and found.n_bytes <= n_bytes:
             best = found
             fitting = count

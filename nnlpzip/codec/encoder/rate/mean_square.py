@@ -1,17 +1,34 @@
 """Meets limits on the mean square error: `snr`, `psnr` and `rmse`."""
 
 import math
+from collections import Counter
 
+from nnlpzip.arrays import Rule
+from nnlpzip.codec.bitstream.constants import MAX_LAYERS
 from nnlpzip.codec.encoder.layers.rounding import add_rounding
 from nnlpzip.codec.encoder.layers.stack import Stack
 from nnlpzip.codec.encoder.promises.bands import all_bands_hold
+from nnlpzip.codec.encoder.promises.limits import Limit
 from nnlpzip.codec.encoder.promises.verification import FinishedStack, Measurement, finish, measure
-from nnlpzip.codec.encoder.rate.aims import MIN_CHANGE, MIN_GAIN_CELLS, Aims, exact_stretches, headrooms, noise_for
-from nnlpzip.codec.encoder.rate.noise import layer_rms
+from nnlpzip.codec.encoder.rate.aims import (
+    MIN_CHANGE,
+    MIN_GAIN_CELLS,
+    Aims,
+    exact_stretches,
+    headrooms,
+    low_quantile,
+    noise_for,
+)
+from nnlpzip.codec.encoder.rate.noise import Noise, layer_rms
 from nnlpzip.codec.encoder.rate.noise_layers import NoiseLayer, within_reach
+from nnlpzip.codec.encoder.rate.patches import add_patch, regions_to_patch
 from nnlpzip.codec.encoder.task import Task
 
 MAX_TRIES = 4
+MAX_PATCHES = 3  # A patch may restart cells that another region needed as they were.
+LEAST_MENDED_HEADROOM = 0.75  # A try that is further off is cheaper to code again than to mend,
+MANY_PATCHED = 0.25  # Patches on this share of the cells are what sets the size.
+MANY_CELLS = 1024  # unless it is so small that chance may be the cause.
 MOSTLY_EXACT = 0.85  # With that share of its stretches exact, a frame is smaller if all are.
 FEW_OFFENDERS = 64  # So many are always worth correcting,
 CELLS_PER_OFFENDER = 16  # and one more for every so many cells.
@@ -21,6 +38,7 @@ MAX_NOISE_CHANGE = 2  # From one try to the next.
 # Whether to try again.
 CORRECTION_BITS = 4.0  # Beside those of its position.
 AVOIDABLE_CORRECTIONS = 0.4  # The share of their bits that new gains are likely to save.
+REGIONAL_RECOVERY = 0.4  # Where regions set the noise, a new try saves only this share of what seems wasted.
 MIN_SAVED_BITS = 100  # Less is never worth another try.
 MOST_HEADROOM = 10 ** (0.18 / 20)  # A frame should land within 0.18 dB of its target,
 COSTLY_BITS_PER_CELL = 0.4  # unless its error is cheaper than this to remove.
@@ -42,6 +60,8 @@ class _LimitSearch:
         self._base = base  # Gains coarse layers if one layer cannot resolve the noise.
         self._aims = aims
         self._plan = task.plan  # Chosen once, by the first try.
+        self._gained: list[Limit] = []  # The limits whose regions have their own noise in the layer.
+        self._noise = Noise(math.inf)  # Of the layer.
         self._best: FinishedStack | None = None
 
     def run(self) -> FinishedStack | None:
@@ -52,13 +72,13 @@ class _LimitSearch:
                 break
             measurement = measure(self._task, self._with_exact_stretches(layer.code()))
             headroom = self._headroom(measurement)
-            found = self._finish(measurement, is_last=attempt == MAX_TRIES - 1)
+            found = self._finish(measurement, headroom, is_last=attempt == MAX_TRIES - 1)
             if found is not None:
                 if self._best is None or found.n_bytes < self._best.n_bytes:
                     self._best = found
                 if not self._is_worth_another_try(found, layer, headroom, attempt):
                     break
-            self._aims = self._aims.after_try(measurement, headroom)
+            self._aims = self._aims.after_try(measurement, headroom, self._gained)
             if self._needs_new_gains(measurement, headroom):
                 layer = None
             else:
@@ -66,13 +86,16 @@ class _LimitSearch:
         return self._best
 
     def _new_layer(self) -> NoiseLayer | None:
-        noise = noise_for(self._task, self._aims)
+        noise = self._noise = noise_for(self._task, self._aims)
         reached = within_reach(self._task, self._base, noise)
         if reached is None:
             return None
         self._base, weighted = reached
         layer = NoiseLayer(self._task, self._base, weighted, noise, self._plan)
         self._plan = layer.plan
+        promise = self._task.promise
+        self._gained = promise.regional[:2] if promise.is_matrix else []
+        self._gained += [limit for limit in (promise.stretches, noise.leader) if limit is not None]
         return layer
 
     def _with_exact_stretches(self, stack: Stack) -> Stack:
@@ -80,16 +103,39 @@ class _LimitSearch:
         exact = exact_stretches(task, self._aims)
         if exact is None or task.promise.stretches is None:
             return stack
-        cells = task.promise.stretches.regions.cells_of(exact.ravel(), task.samples.working.shape)
+        cells = task.promise.stretches.partition.mask_of(exact.ravel(), task.samples.working.shape)
         return add_rounding(task, stack, bound=0.5, cells=cells)
 
     def _headroom(self, measurement: Measurement) -> float:
-        """The allowed rms of the whole frame, over that of the try."""
-        limits = self._task.promise.overall_limits
-        return min((float(headrooms(limit, measurement).min()) for limit in limits), default=1.0)
+        """The factor by which the noise of the whole frame may rise."""
+        promise = self._task.promise
+        if promise.stretches is not None:
+            return 1.0
+        overall = [float(headrooms(limit, measurement).min()) for limit in promise.overall_limits]
+        regional = [low_quantile(headrooms(limit, measurement), limit.signal.counts) for limit in promise.regional]
+        return min(overall + regional, default=1.0)
 
-    def _finish(self, measurement: Measurement, is_last: bool) -> FinishedStack | None:
-        """Correct the try, if that is worth it. No correction mends a band, so one that fails lowers the aims."""
+    def _patched(self, measurement: Measurement) -> tuple[Measurement, Rule]:
+        """And the rule whose patches set the size, if any did."""
+        n_cells = Counter({Rule.TARGET: int(MANY_PATCHED * measurement.overall.count)})
+        for _ in range(MAX_PATCHES):
+            chosen = regions_to_patch(self._task, measurement)
+            if not chosen or measurement.stack.n_layers == MAX_LAYERS:
+                break
+            stack = add_patch(self._task, measurement.stack, chosen)
+            if stack is None:
+                break
+            measurement = measure(self._task, stack)
+            for limit, regions in chosen.items():
+                n_cells[limit.rule] += int(limit.signal.counts[regions].sum())
+        return measurement, n_cells.most_common(1)[0][0]
+
+    def _finish(self, measurement: Measurement, headroom: float, is_last: bool) -> FinishedStack | None:
+        """Patch and correct the try, if that is worth it. No correction mends a band, so one that fails lowers the aims."""
+        is_far_off = headroom < LEAST_MENDED_HEADROOM and measurement.overall.count > MANY_CELLS
+        if is_far_off and self._task.promise.regional and not is_last:
+            return None
+        measurement, patched_rule = self._patched(measurement)
         most_offenders = FEW_OFFENDERS + measurement.overall.count // CELLS_PER_OFFENDER
         if measurement.offenders.size > most_offenders and not is_last:
             return None
@@ -98,7 +144,7 @@ class _LimitSearch:
             return None
         shortfalls = self._task.promise.band_shortfalls(measurement.errors)
         if all_bands_hold(shortfalls):
-            return found
+            return found._replace(rule=patched_rule or self._noise.rule)
         self._aims = self._aims.after_band_shortfalls(shortfalls)
         return None
 
@@ -116,6 +162,8 @@ class _LimitSearch:
             return False
         if headroom > MOST_HEADROOM and bits_per_share > COSTLY_BITS_PER_CELL * n_cells and task.valid is None:
             return True
+        if self._noise.rule != Rule.TARGET:
+            wasted_bits *= REGIONAL_RECOVERY
         return wasted_bits > 8 * found.n_bytes * task.preset.tolerance * (1 + attempt)
 
     def _needs_new_gains(self, measurement: Measurement, headroom: float) -> bool:
@@ -126,7 +174,7 @@ class _LimitSearch:
         least = UNEVEN_HEADROOM * min(headroom, 1)
         return any(
             (headrooms(limit, measurement) < least).any() and limit.signal.counts.max() >= MIN_GAIN_CELLS
-            for limit in promise.local_limits
+            for limit in self._gained
         )
 
     def _noise_change(self, headroom: float) -> float:

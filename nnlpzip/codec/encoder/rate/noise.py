@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nnlpzip.arrays import Rule
 from nnlpzip.codec.bitstream.domain import Domain
 from nnlpzip.codec.encoder.promises.limits import Limit
 
@@ -47,6 +48,9 @@ class Noise:
     rows: np.ndarray | None = None
     columns: np.ndarray | None = None
     bands: np.ndarray | None = None  # (channel, band), in the units of the promise's bands.
+    leader: Limit | None = None  # The limit whose regions get a gain map,
+    by_region: np.ndarray | None = None  # and their noise.
+    rule: Rule = Rule.TARGET  # What asks for so little.
 
     def coarser(self, factor: float) -> "Noise":
         """For a layer that another will refine, and that can therefore ignore the bands."""
@@ -54,4 +58,11 @@ class Noise:
         def scaled(rms: np.ndarray | None) -> np.ndarray | None:
             return None if rms is None else rms * factor
 
-        return Noise(self.rms * factor, scaled(self.stretches), scaled(self.rows), scaled(self.columns))
+        return Noise(
+            self.rms * factor,
+            scaled(self.stretches),
+            scaled(self.rows),
+            scaled(self.columns),
+            leader=self.leader,
+            by_region=scaled(self.by_region),
+        )
