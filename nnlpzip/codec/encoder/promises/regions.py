@@ -87,11 +87,10 @@ class FrameRegions:
 
     def others(self) -> list[RegionRule]:
         """All but the stretches and the whole."""
-        rules = []
-        if self._n_grid_axes > 2:
-            rules += self._maps()
+        rules = self._maps() if self._n_grid_axes > 2 else []
+        first_sliced = len(self._axes) - 2 if rules else 0  # The slices of earlier axes are made of maps.
         if self._n_grid_axes > 1:
-            for index in range(len(self._axes)):
+            for index in range(first_sliced, len(self._axes)):
                 rules += self._slices(index)
             rules += self._tiles()
         if self._time is not None:
@@ -112,9 +111,8 @@ class FrameRegions:
         least = self._least(self._axes[-2:], MIN_MAP_VALUES)
         if least == math.inf:
             return []
-        return [
-            RegionRule(Rule.MAPS, Partition.runs(self._cells(self._axes), self._cells(self._axes[:-2])), 0, int(least))
-        ]
+        partition = Partition.runs(self._cells(self._axes), self._cells(self._axes[:-2]))
+        return [RegionRule(Rule.MAPS, partition, 0, int(least), SLICE_SLACK_DB)]
 
     def _slices(self, index: int) -> list[RegionRule]:
         axis = self._axes[index]

@@ -14,9 +14,9 @@ from nnlpzip.codec.encoder.rate.aims import (
     MIN_CHANGE,
     MIN_GAIN_CELLS,
     Aims,
+    cheapest_factor,
     exact_stretches,
     headrooms,
-    low_quantile,
     noise_for,
 )
 from nnlpzip.codec.encoder.rate.noise import Noise, layer_rms
@@ -27,6 +27,7 @@ from nnlpzip.codec.encoder.task import Task
 MAX_TRIES = 4
 MAX_PATCHES = 3  # A patch may restart cells that another region needed as they were.
 LEAST_MENDED_HEADROOM = 0.75  # A try that is further off is cheaper to code again than to mend,
+REPLANNED_HEADROOM = 0.25  # A plan that was chosen for so much more noise may be a poor one.
 MANY_PATCHED = 0.25  # Patches on this share of the cells are what sets the size.
 MANY_CELLS = 1024  # unless it is so small that chance may be the cause.
 MOSTLY_EXACT = 0.85  # With that share of its stretches exact, a frame is smaller if all are.
@@ -37,8 +38,9 @@ MAX_NOISE_CHANGE = 2  # From one try to the next.
 
 # Whether to try again.
 CORRECTION_BITS = 4.0  # Beside those of its position.
+AVOIDABLE_PATCH_BITS = 1.0  # For each patched cell of a region that had a gain of its own.
 AVOIDABLE_CORRECTIONS = 0.4  # The share of their bits that new gains are likely to save.
-REGIONAL_RECOVERY = 0.4  # Where regions set the noise, a new try saves only this share of what seems wasted.
+REGIONAL_RECOVERY = 0.25  # Where regions set the noise, a new try saves only this share of what seems wasted.
 MIN_SAVED_BITS = 100  # Less is never worth another try.
 MOST_HEADROOM = 10 ** (0.18 / 20)  # A frame should land within 0.18 dB of its target,
 COSTLY_BITS_PER_CELL = 0.4  # unless its error is cheaper than this to remove.
@@ -62,6 +64,7 @@ class _LimitSearch:
         self._plan = task.plan  # Chosen once, by the first try.
         self._gained: list[Limit] = []  # The limits whose regions have their own noise in the layer.
         self._noise = Noise(math.inf)  # Of the layer.
+        self._patched_cells: Counter[Limit] = Counter()  # In the last try.
         self._best: FinishedStack | None = None
 
     def run(self) -> FinishedStack | None:
@@ -79,7 +82,10 @@ class _LimitSearch:
                 if not self._is_worth_another_try(found, layer, headroom, attempt):
                     break
             self._aims = self._aims.after_try(measurement, headroom, self._gained)
-            if self._needs_new_gains(measurement, headroom):
+            if headroom < REPLANNED_HEADROOM:
+                self._plan = self._task.plan
+                layer = None
+            elif self._needs_new_gains(measurement, headroom):
                 layer = None
             else:
                 layer.scale_noise(self._noise_change(headroom))
@@ -111,13 +117,14 @@ class _LimitSearch:
         promise = self._task.promise
         if promise.stretches is not None:
             return 1.0
-        overall = [float(headrooms(limit, measurement).min()) for limit in promise.overall_limits]
-        regional = [low_quantile(headrooms(limit, measurement), limit.signal.counts) for limit in promise.regional]
-        return min(overall + regional, default=1.0)
+        most = min((float(headrooms(limit, measurement).min()) for limit in promise.overall_limits), default=1.0)
+        regional = (
+            cheapest_factor(limit, limit.allowed, measurement.by_limit[limit].rms, most) for limit in promise.regional
+        )
+        return min(regional, default=most)
 
-    def _patched(self, measurement: Measurement) -> tuple[Measurement, Rule]:
-        """And the rule whose patches set the size, if any did."""
-        n_cells = Counter({Rule.TARGET: int(MANY_PATCHED * measurement.overall.count)})
+    def _patched(self, measurement: Measurement) -> Measurement:
+        self._patched_cells.clear()
         for _ in range(MAX_PATCHES):
             chosen = regions_to_patch(self._task, measurement)
             if not chosen or measurement.stack.n_layers == MAX_LAYERS:
@@ -127,15 +134,22 @@ class _LimitSearch:
                 break
             measurement = measure(self._task, stack)
             for limit, regions in chosen.items():
-                n_cells[limit.rule] += int(limit.signal.counts[regions].sum())
-        return measurement, n_cells.most_common(1)[0][0]
+                self._patched_cells[limit] += int(limit.signal.counts[regions].sum())
+        return measurement
+
+    def _rule(self) -> Rule:
+        """What set the size of the last try."""
+        for limit, n_cells in self._patched_cells.most_common(1):
+            if n_cells > MANY_PATCHED * self._task.samples.moments.count:
+                return limit.rule
+        return self._noise.rule
 
     def _finish(self, measurement: Measurement, headroom: float, is_last: bool) -> FinishedStack | None:
         """Patch and correct the try, if that is worth it. No correction mends a band, so one that fails lowers the aims."""
         is_far_off = headroom < LEAST_MENDED_HEADROOM and measurement.overall.count > MANY_CELLS
         if is_far_off and self._task.promise.regional and not is_last:
             return None
-        measurement, patched_rule = self._patched(measurement)
+        measurement = self._patched(measurement)
         most_offenders = FEW_OFFENDERS + measurement.overall.count // CELLS_PER_OFFENDER
         if measurement.offenders.size > most_offenders and not is_last:
             return None
@@ -144,7 +158,7 @@ class _LimitSearch:
             return None
         shortfalls = self._task.promise.band_shortfalls(measurement.errors)
         if all_bands_hold(shortfalls):
-            return found._replace(rule=patched_rule or self._noise.rule)
+            return found._replace(rule=self._rule())
         self._aims = self._aims.after_band_shortfalls(shortfalls)
         return None
 
@@ -153,6 +167,7 @@ class _LimitSearch:
         n_cells = task.samples.moments.count
         position_bits = math.log2(n_cells / max(found.n_corrections, 1))
         correction_bits = found.n_corrections * (position_bits + CORRECTION_BITS)
+        correction_bits += AVOIDABLE_PATCH_BITS * sum(self._patched_cells[limit] for limit in self._gained)
         bits_per_share = layer.bits_per_share
         if bits_per_share:
             wasted_bits = correction_bits + (1 - headroom**-2) * bits_per_share
@@ -162,7 +177,7 @@ class _LimitSearch:
             return False
         if headroom > MOST_HEADROOM and bits_per_share > COSTLY_BITS_PER_CELL * n_cells and task.valid is None:
             return True
-        if self._noise.rule != Rule.TARGET:
+        if self._noise.rule != Rule.TARGET or self._noise.leader or self._patched_cells:
             wasted_bits *= REGIONAL_RECOVERY
         return wasted_bits > 8 * found.n_bytes * task.preset.tolerance * (1 + attempt)
 
