@@ -73,7 +73,7 @@ def test_kinds_are_told_apart():
     assert [classify(a.shape, a).name for a in arrays] == [
         "STREAM",
         "STREAM",
-        "GRID",
+        "CHANNELS",
         "GRID",
         "GRID",
         "MATRIX",
@@ -122,7 +122,7 @@ def test_promises_hold_across_frames(small_frames, array, kind, target):
 def test_stretches_keep_their_place_in_a_frame_that_starts_between_two(start):
     array = MUSIC * np.where((TIME + start) // 32768 % 2, 1e-4, 1).astype("f4")[:, None]
     encoded = encode_frame(
-        Frame(array, classify(array.shape, array), Settings(Target("snr", 30, True)), origin=(start,))
+        Frame(array, classify(array.shape, array), Settings(Target("snr", 30, True)), origin=(start, 0))
     )
     padding = np.full((start, 2), np.nan, "f4")
     decoded = decode_frame(encoded.payload, array.shape, array.dtype)

@@ -62,7 +62,7 @@ class FrameRegions:
         self._axes = [_FrameAxis(shape[axis], starts[axis], sizes[axis]) for axis in numbers]
         self._n_grid_axes = 0 if frame.traits.is_recording else len(numbers)
         self._n_parts = 2 if frame.values.dtype.kind == "c" else 1
-        self._first = numbers.index(0) if 0 in numbers else None
+        self._first = 0 if 0 in numbers and frame.kind == Kind.GRID else None
         self._time = numbers.index(time) if time in numbers else None
         self._is_matrix = frame.kind == Kind.MATRIX
         if self._n_parts > 1:
@@ -120,7 +120,7 @@ class FrameRegions:
         if len(self._axes) == 2 and self._time not in (None, index):
             return []  # A channel, which its stretches cover.
         least = self._least(before + after, MIN_REGION_VALUES)
-        has_any_size = self._is_matrix or (index == self._first and self._time is None)
+        has_any_size = self._is_matrix or index == self._first
         if least == math.inf and not has_any_size:
             return []
         n_before, n_after = self._cells(before), self._cells(after)

@@ -145,7 +145,7 @@ class _LimitSearch:
         return self._noise.rule
 
     def _finish(self, measurement: Measurement, headroom: float, is_last: bool) -> FinishedStack | None:
-        """Patch and correct the try, if that is worth it. No correction mends a band, so one that fails lowers the aims."""
+        """Patch and correct the try, if that is worth it. Neither mends a band, so one that fails lowers the aims."""
         is_far_off = headroom < LEAST_MENDED_HEADROOM and measurement.overall.count > MANY_CELLS
         if is_far_off and self._task.promise.regional and not is_last:
             return None
