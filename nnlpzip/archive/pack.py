@@ -1,19 +1,21 @@
 """Compresses one file or pipe."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from nnlpzip.archive.events import Observer
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
 from nnlpzip.container.formats import STORED_PART_BYTES, Format
-from nnlpzip.container.parts import Part, region_shape
+from nnlpzip.container.parts import ArraySpec, Part, region_shape
 from nnlpzip.container.records import sealed_bytes
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.filetypes import registry
 from nnlpzip.filetypes.base import Intake, RawLayout, StoreExactly
 from nnlpzip.filetypes.detect import UnknownFormatError
+from nnlpzip.filetypes.integers import n_values
+from nnlpzip.pipeline.allotment import Allotment
 from nnlpzip.pipeline.budget import BudgetError, Ledger, fit_budget
 from nnlpzip.pipeline.encode import Work, part_jobs
 from nnlpzip.pipeline.recipe import Recipe
@@ -79,7 +81,10 @@ def file_jobs(source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout
         return
     start = replace(start, format=file_format)
     recipe = replace(recipe, slab_bytes=PIPE_SLAB_BYTES if source.size is None else FILE_SLAB_BYTES)
-    jobs = _budgeted_jobs(source, start, recipe, raw, parts) if recipe.has_budget else part_jobs(parts, recipe)
+    if recipe.has_budget:
+        jobs = _budgeted_jobs(source, start, recipe, raw, parts, intake.lossy_arrays)
+    else:
+        jobs = part_jobs(parts, recipe)
     yield start
     yield from jobs
     yield from map(Note, dict.fromkeys(intake.notes))
@@ -102,7 +107,12 @@ def _end(source: Source, verbatim: bool) -> MemberEnd:
 
 
 def _budgeted_jobs(
-    source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout | None, parts: Iterator[Part]
+    source: Source,
+    start: MemberStart,
+    recipe: Recipe,
+    raw: RawLayout | None,
+    parts: Iterator[Part],
+    lossy_arrays: Iterable[ArraySpec],
 ) -> Iterator[Work]:
     end = MemberEnd(original=(source.size or 1 << 50, 0))
     model = [recipe.settings.model] if recipe.settings.model and not start.path else []
@@ -117,7 +127,8 @@ def _budgeted_jobs(
             unused.append(registry.split(source, raw, Intake(recipe.target_for))[1])
         return part_jobs(unused.pop(), recipe, ledger)
 
-    pieces = fit_budget(make_jobs, recipe.workers, fixed_bytes, indexed=bool(start.path))
+    allotment = Allotment((recipe.target_for(spec.name), n_values(spec)) for spec in lossy_arrays)
+    pieces = fit_budget(make_jobs, recipe.workers, fixed_bytes, indexed=bool(start.path), allotment=allotment)
     # As jobs, so that only a few at a time are read back from the spool.
     return (Job(lambda piece=piece: piece, LIGHT_VALUES + n_input_bytes(piece)) for piece in pieces)  # type: ignore[misc]
 

@@ -14,7 +14,7 @@ an archive it is stored exactly. Messages leave out the file's name, which the c
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from nnlpzip.container.parts import DecodedPart, Part
+from nnlpzip.container.parts import ArraySpec, DecodedPart, Part
 from nnlpzip.errors import InputError
 from nnlpzip.settings import Target
 from nnlpzip.system.streams import Sink, Source
@@ -38,6 +38,9 @@ class Intake:
     target_for: TargetFor = lambda name: Target()
     notes: list[str] = field(default_factory=list)  # For the user, who sees them after the file's name.
     verbatim: bool = True  # A format clears this unless exact arrays restore to the very same bytes.
+    # A format of many arrays lists here, before its first part, those that it expects to leave to their targets.
+    # They share the budget of `bits` by their sizes. A wrong list costs precision or time, and breaks no promise.
+    lossy_arrays: list[ArraySpec] = field(default_factory=list)
 
 
 @dataclass

@@ -25,26 +25,34 @@ class IntegerRule:
         self._most_floats = math.inf if arrays is None else 0
         for spec in arrays or ():
             self._names.add(spec.name)
-            if spec.dtype.kind in "fc" or is_bfloat16(spec.dtype):
+            if _is_float(spec):
                 self._most_floats = max(self._most_floats, n_values(spec))
 
     def spares(self, spec: ArraySpec) -> bool:
         """Whether to keep the array exact although its target allows loss."""
-        if spec.dtype.kind not in "iu":
+        if spec.dtype.kind not in "iu" or self.leaves_to_target(spec):
             return False
-        if self._is_sparse_index(spec.name):
-            return True
-        target = self._target_for(spec.name)
-        is_general = target.named and not target.by_name and target.metric != "lossless"
-        if not is_general or n_values(spec) > self._most_floats:
-            return False
-        if n_values(spec) >= MIN_VALUES:
+        if n_values(spec) >= MIN_VALUES and not self._is_sparse_index(spec.name):
             self._left_alone.add(spec.name, "integers beside other arrays; --set gives them a target")
         return True
+
+    def leaves_to_target(self, spec: ArraySpec) -> bool:
+        """Whether the array holds numbers that are not spared. Unlike `spares`, this tells the user nothing."""
+        if spec.dtype.kind not in "iu":
+            return _is_float(spec)
+        if self._is_sparse_index(spec.name):
+            return False
+        target = self._target_for(spec.name)
+        is_general = target.named and not target.by_name and target.metric != "lossless"
+        return not is_general or n_values(spec) > self._most_floats
 
     def _is_sparse_index(self, name: str) -> bool:
         match = _SPARSE_INDEX.fullmatch(name)
         return match is not None and f"{match['matrix']}data" in self._names
+
+
+def _is_float(spec: ArraySpec) -> bool:
+    return spec.dtype.kind in "fc" or is_bfloat16(spec.dtype)
 
 
 def n_values(spec: ArraySpec) -> int:

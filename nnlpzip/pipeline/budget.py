@@ -12,22 +12,24 @@ from nnlpzip.codec.bitstream.wire import varint_bytes
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, OverBudget
 from nnlpzip.container.accuracy import Accuracy, Terms
 from nnlpzip.container.bodies import pack_frame_head
+from nnlpzip.container.parts import ArraySpec
 from nnlpzip.container.records import TYPE_BITS, sealed_bytes
 from nnlpzip.container.tiling import Place
 from nnlpzip.errors import ArgumentError
 from nnlpzip.limits import MAX_RECORD_BYTES
 from nnlpzip.pipeline import coders
+from nnlpzip.pipeline.allotment import Allotment, RunningAllotment
 from nnlpzip.pipeline.writer import CodedFrame, Piece
 from nnlpzip.system.parallel import Job, Workers, run_in_order
 
 GOOD_USE = 0.972  # A round that fills this much of the budget is the last.
 MAX_ROUNDS = 8
 PIPE_USE = 0.99  # What follows the samples on a pipe is not known in time, so a little is kept back for it.
+PIPE_FAVOUR = 0.005  # Half of what is kept back may go to small arrays.
 PIPE_LAG = 3  # A frame on a pipe learns what those this far back left over: fixed, so that threads change nothing.
 INDEX_BYTES = 28  # At most, for an index with no entries.
 ENTRY_BYTES = 24  # At most, for a record's entry in the index and its longer numbers.
 EDGE_RECORDS = 3  # Room for those that open and close a member.
-MAX_SHORT_NUMBER = 127  # A later record's number takes a second byte, which `ENTRY_BYTES` covers.
 MAX_REPAYMENT = 0.75  # The most of its share that a frame gives up to pay for other records.
 ROUNDING_BYTES = 1e-6  # Keeps a whole number of bytes from being rounded down by one.
 EXACT_EXTRA_BYTES = 4096  # With twice a frame's own size, this is enough to store any frame.
@@ -43,7 +45,7 @@ class BudgetError(ArgumentError):
 class _Account:
     """What one frame was given, and what it took. Sizes include the record's envelope, and its entry."""
 
-    share: float
+    claim: float  # Its share, weighed against those of the other arrays.
     allowed: float
     entry_bytes: int  # On a pipe, where each frame pays for its own entry in the index.
     n_bytes: int = 0
@@ -54,13 +56,23 @@ class _Account:
 class Ledger:
     """The accounts of one pass over a file."""
 
-    def __init__(self, fixed_bytes: int, *, indexed: bool, scale: float | None = None, pipe: bool = False) -> None:
-        """`fixed_bytes` are spent outside the parts. With `scale`, each frame gets that much of its share;
-        without, the frames pay for the other records as those become known."""
+    def __init__(
+        self,
+        fixed_bytes: int,
+        *,
+        indexed: bool,
+        allotment: Allotment | None = None,
+        scale: float | None = None,
+        pipe: bool = False,
+    ) -> None:
+        """`fixed_bytes` are spent outside the parts. With `scale`, each frame gets that much of its claim. Without,
+        the frames of one array, or of a pipe, pay for the other records as those become known."""
         self.credit = 0.0  # The bytes that the samples so far have earned.
         self._exact_credit = 0.0  # Coordinates and the like earn no bytes, unless the file has no other samples.
         self._fixed_bytes = fixed_bytes
         self._indexed = indexed
+        self._allotment = allotment or Allotment()
+        self._running = RunningAllotment()
         self._scale = scale
         self._pipe = pipe
         self._n_records = EDGE_RECORDS
@@ -97,8 +109,12 @@ class Ledger:
             self._exact_credit += share
             share = 0.0
         self.credit += share
-        allowed = self._allow(share, 1 if may_be_last else PIPE_LAG)
-        account = _Account(share, allowed, self._entry_bytes(place) if self._pipe else 0)
+        size = _shared_size(frame, place.spec)
+        claim = share * self._allotment.factor(frame.settings.target, size) if size else share
+        allowed = self._allow(claim, 1 if may_be_last else PIPE_LAG)
+        if self._pipe and size and not place.number:
+            allowed += self._running.extra_bytes(size, PIPE_FAVOUR * self.credit)
+        account = _Account(claim, allowed, self._entry_bytes(place) if self._pipe else 0)
         self._accounts.append(account)
         if self._pipe:
             self._uncoded.append(account)
@@ -111,10 +127,7 @@ class Ledger:
         for account in self._uncoded:
             account.coded.wait()
         n_entries = self._n_records - (len(self._accounts) if self._pipe else 0)
-        index_bytes = 0
-        if self._indexed or self._n_records > MAX_SHORT_NUMBER:
-            index_bytes = INDEX_BYTES + n_entries * ENTRY_BYTES
-        return self._fixed_bytes + index_bytes + sum(account.n_bytes for account in self._accounts)
+        return self._other_bytes(n_entries) + sum(account.n_bytes for account in self._accounts)
 
     @property
     def holds(self) -> bool:
@@ -127,7 +140,7 @@ class Ledger:
             return None
         taken = sum(account.n_bytes for account in flexible)
         room = math.floor(self.credit) - (self.n_bytes - taken)
-        return max(room, 0) / sum(account.share for account in flexible)
+        return max(room, 0) / sum(account.claim for account in flexible)
 
     def refusal(self) -> BudgetError:
         n_allowed = math.floor(self.credit or self._exact_credit)
@@ -136,6 +149,12 @@ class Ledger:
             f"{self.n_bytes:,}; allow more bits or name another target"
         )
 
+    def _other_bytes(self, n_entries: int) -> int:
+        """At most, for all but the frames. Even without an index, late records have longer numbers."""
+        if self._indexed:
+            return self._fixed_bytes + INDEX_BYTES + n_entries * ENTRY_BYTES
+        return self._fixed_bytes + n_entries * (varint_bytes(n_entries) - 1)
+
     def _entry_bytes(self, place: Place) -> int:
         """At most, for the frame's entry in the index and the longer form of its record's number."""
         numbers = (MAX_RECORD_BYTES << TYPE_BITS, place.number, place.first_row, self._n_records)
@@ -143,6 +162,10 @@ class Ledger:
 
     def _allow(self, share: float, lag: int) -> float:
         """What a frame may take: its share, less what it pays of the debt."""
+        if self._scale is None and self._allotment.n_arrays > 1:
+            # All pay alike for the header, so that the first arrays are not starved by it.
+            other_bytes = self._other_bytes(self._n_records + self._allotment.n_arrays)
+            self._scale = max(1 - other_bytes / self._allotment.credit, 0)
         if self._scale is not None:
             return share * self._scale
         if self._pipe:
@@ -163,10 +186,17 @@ class Ledger:
             encoded = _code_within(frame, budget)
             exact = encoded.quality.exact
             account.n_bytes = sealed_bytes(head_bytes + len(encoded.payload)) + account.entry_bytes
-            account.flexible = not exact and len(encoded.payload) <= budget and account.share > 0
+            account.flexible = not exact and len(encoded.payload) <= budget and account.claim > 0
             return encoded
         finally:
             account.coded.set()
+
+
+def _shared_size(frame: Frame, spec: ArraySpec) -> int:
+    """The size by which an array shares the budget with others. 0 if it takes no part, or its size is unknown."""
+    if frame.traits.exact or frame.traits.excerpt:
+        return 0
+    return math.prod(size or 0 for size in spec.shape)
 
 
 def _code_within(frame: Frame, budget: int) -> EncodedFrame:
@@ -184,14 +214,19 @@ def _code_within(frame: Frame, budget: int) -> EncodedFrame:
 
 
 def fit_budget(
-    make_jobs: Callable[[Ledger], Iterable[Job[Piece] | Piece]], workers: Workers, fixed_bytes: int, *, indexed: bool
+    make_jobs: Callable[[Ledger], Iterable[Job[Piece] | Piece]],
+    workers: Workers,
+    fixed_bytes: int,
+    *,
+    indexed: bool,
+    allotment: Allotment | None = None,
 ) -> Iterator[Piece]:
     """Code a file that can be read again, until it fits its budget and nearly fills it. One round mostly does."""
     best: _Spool | None = None
     best_bytes = 0
     scale = None
     for _ in range(MAX_ROUNDS):
-        ledger = Ledger(fixed_bytes, indexed=indexed, scale=scale)
+        ledger = Ledger(fixed_bytes, indexed=indexed, allotment=allotment, scale=scale)
         spool = _Spool(run_in_order(make_jobs(ledger), workers))
         if ledger.holds:
             if best and ledger.n_bytes <= best_bytes:

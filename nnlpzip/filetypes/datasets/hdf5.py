@@ -60,6 +60,7 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
             raise StoreExactly("; ".join(["it has no arrays of numbers that can be rewritten", *notes]))
         intake.notes += notes
         intake.verbatim = False
+        intake.lossy_arrays += (variable.spec for variable in variables if not variable.meaning.traits.exact)
         yield from skeleton(source, sorted(hole for variable in variables for hole in variable.holes))
         for variable in variables:
             yield b"\0".join(variable.paths)

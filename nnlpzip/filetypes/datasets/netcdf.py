@@ -43,6 +43,8 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
     record_bytes = sum(sizes) if len(sizes) == 1 else sum(size + -size % 4 for size in sizes)
     n_records = records[0].spec.shape[0] or 0 if records else 0
     end = _checked_end(fixed, records, source.size or 0, n_records * record_bytes)
+    coded = [variable for variable in fixed if n_values(variable.spec) >= MIN_VALUES] + records
+    intake.lossy_arrays += (each.spec for each in coded if not each.is_exact and interpreter.may_be_lossy(each))
     description = Writer()
     for value in (n_records, record_bytes):
         description.varint(value)

@@ -53,6 +53,11 @@ class Interpreter:
             return meaning
         return replace(meaning, traits=replace(meaning.traits, exact=True))
 
+    def may_be_lossy(self, variable: Declaration) -> bool:
+        """As far as can be told without its values."""
+        is_coordinate = self.coordinates.include(variable.spec.name, variable.attributes)
+        return not is_coordinate and self._integers.leaves_to_target(variable.as_read())
+
     def notes(self) -> list[str]:
         notes = self.left_alone.notes()
         if self._already_lossy:

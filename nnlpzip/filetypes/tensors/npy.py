@@ -26,7 +26,9 @@ _ALIGNMENT = 64
 
 def split(source: Source, intake: Intake) -> Iterator[Part]:
     left_alone = LeftAlone()
-    rule = IntegerRule(None if source.size is None else _specs(source), intake.target_for, left_alone)
+    specs = None if source.size is None else list(_specs(source))
+    rule = IntegerRule(specs, intake.target_for, left_alone)
+    intake.lossy_arrays += filter(rule.leaves_to_target, specs or ())
     for number, (header, spec) in enumerate(_headers(source)):
         if header != standard_header(spec):
             yield header

@@ -56,7 +56,9 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
         with zipfile.ZipFile(source.as_path()) as archive:
             _check_restorable(archive)
             left_alone = LeftAlone()
-            rule = IntegerRule(_specs(archive), intake.target_for, left_alone)
+            specs = list(_specs(archive))
+            rule = IntegerRule(specs, intake.target_for, left_alone)
+            intake.lossy_arrays += filter(rule.leaves_to_target, specs)
             intake.verbatim = False
             yield archive.comment
             for info in archive.infolist():

@@ -36,10 +36,12 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
         specs.append(ArraySpec(dtype, tuple(header[name]["shape"]), name))
     left_alone = LeftAlone()
     rule = IntegerRule(specs, intake.target_for, left_alone)
-    for spec in specs:
+    large = [spec for spec in specs if n_values(spec) >= MIN_VALUES and spec.dtype != bool]
+    intake.lossy_arrays += (
+        spec for spec in large if header[spec.name]["dtype"] in types and rule.leaves_to_target(spec)
+    )
+    for spec in large:
         tensor = header[spec.name]
-        if n_values(spec) < MIN_VALUES or spec.dtype == bool:
-            continue
         if tensor["dtype"] not in types:
             left_alone.add(spec.name, f"of type {tensor['dtype']}")
             continue
