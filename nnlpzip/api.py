@@ -38,6 +38,7 @@ class Options(TypedDict, total=False):
     psnr: float | None
     rmse: float | None
     max_error: float | None
+    rel_error: float | None
     bits: float | None
     lossless: bool
     effort: Effort
@@ -56,6 +57,7 @@ def compress(
     psnr: float | None = None,
     rmse: float | None = None,
     max_error: float | None = None,
+    rel_error: float | None = None,
     bits: float | None = None,
     lossless: bool = False,
     effort: Effort = "default",
@@ -78,6 +80,8 @@ def compress(
         psnr: The error lies this many dB below the data's range.
         rmse: The root-mean-square error is at most this.
         max_error: No value is off by more than this.
+        rel_error: No value is off by more than this share of itself, so zeros and signs are exact. It may go with
+            `max_error`, and the larger of the two allowances then applies, as in `math.isclose`.
         bits: The result holds at most this many bits per value.
         lossless: Every bit comes back.
         effort: "fast", "default" or "best".
@@ -95,7 +99,9 @@ def compress(
         LimitError: The array is past a limit of docs/limits.md.
         VerifyError: With `verify`, the check failed.
     """
-    target = Target.from_keywords(snr=snr, psnr=psnr, rmse=rmse, max_error=max_error, bits=bits, lossless=lossless)
+    target = Target.from_keywords(
+        snr=snr, psnr=psnr, rmse=rmse, max_error=max_error, rel_error=rel_error, bits=bits, lossless=lossless
+    )
     settings = make_settings(target, model, effort=effort, device=device, code=code, lift=lift, bottleneck=bottleneck)
     return compress_with(array, settings, threads, verify=verify)
 

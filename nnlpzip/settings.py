@@ -23,28 +23,53 @@ class Target:
     floor: float = 0.0  # Under `rel_error`: the `max_error` given with it. The larger allowance applies.
 
     def __str__(self) -> str:
-        """As the keyword that asks for it."""
-        return "lossless" if self.metric == "lossless" else f"{self.metric}={self.value:.15g}"
+        """As the keywords that ask for it."""
+        if self.metric == "lossless":
+            return "lossless"
+        return ", ".join(f"{name}={value:.15g}" for name, value in self.keywords.items())
+
+    @property
+    def keywords(self) -> dict[str, float]:
+        """What `from_keywords` builds it from."""
+        if self.metric == "lossless":
+            return {"lossless": True}
+        return {self.metric: self.value, "max_error": self.floor} if self.floor else {self.metric: self.value}
 
     @classmethod
-    def from_keywords(cls, *, lossless: bool = False, **values: float | None) -> "Target":
-        """Build the target from `snr=`, `psnr=`, `rmse=`, `max_error=`, `bits=` or `lossless=`: one at most."""
+    def from_keywords(cls, *, lossless: bool = False, **values: float | str | None) -> "Target":
+        """Build the target from the keywords of `compress`: one at most, or else `rel_error` with `max_error`."""
         given = {metric: value for metric, value in values.items() if value is not None}
-        if len(given) + bool(lossless) > 1:
-            names = [*given, "lossless"] if lossless else given
-            raise ArgumentError(f"name one target, not {' and '.join(names)}")
-        if not given:
-            return LOSSLESS if lossless else cls()
-        ((metric, value),) = given.items()
-        try:
+        names = [*given, "lossless"] if lossless else list(given)
+        if len(names) > 1 and set(names) != {"rel_error", "max_error"}:
+            hint = "; only max_error goes with rel_error" if "rel_error" in names else ""
+            raise ArgumentError(f"name one target, not {' and '.join(names)}{hint}")
+        if not names:
+            return cls()
+        figures = {metric: _figure(metric, value) for metric, value in given.items()}
+        if figures.get("rel_error"):
+            return cls("rel_error", figures["rel_error"], named=True, floor=figures.get("max_error", 0.0))
+        for metric, figure in figures.items():
+            if figure:
+                return cls(metric, figure, named=True)  # type: ignore[arg-type]
+        return LOSSLESS
+
+
+def _figure(metric: str, value: float | str) -> float:
+    """An error of zero is allowed, and asks for exact values."""
+    is_share = metric == "rel_error"
+    try:
+        if is_share and isinstance(value, str) and value.endswith("%"):
+            number = float(f"{value[:-1].strip()}e-2")  # Dividing by 100 would round twice.
+        else:
             number = float(value)
-        except (TypeError, ValueError):
-            raise ArgumentError(f"{metric} must be a number, not {value!r}") from None
-        if number == 0 and metric in ("rmse", "max_error"):
-            return LOSSLESS
-        if not 0 < number < math.inf:
-            raise ArgumentError(f"{metric} must be a finite number above zero, not {value}")
-        return cls(metric, number, named=True)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        example = ", such as 0.01 or 1%" if is_share else ""
+        raise ArgumentError(f"{metric} must be a number{example}, not {value!r}") from None
+    if is_share and not 0 <= number < 1:
+        raise ArgumentError(f"rel_error is a share of each value, from 0 to below 1 (0.01 is 1%), not {value}")
+    if not 0 < number < math.inf and not (number == 0 and metric in ("rmse", "max_error", "rel_error")):
+        raise ArgumentError(f"{metric} must be a finite number above zero, not {value}")
+    return number
 
 
 LOSSLESS = Target("lossless", 0.0, named=True)
@@ -71,5 +96,5 @@ class Settings:
             raise ArgumentError("code and bottleneck select different codecs; name one")
         if self.code and self.target.metric != "bits":
             raise ArgumentError("code selects a codec with a fixed rate, so it needs bits")
-        if self.repeatable and self.target.metric not in ("max_error", "lossless"):
-            raise ArgumentError("only max_error and lossless hold when data is coded again and again")
+        if self.repeatable and self.target.metric not in ("max_error", "rel_error", "lossless"):
+            raise ArgumentError("only max_error, rel_error and lossless hold when data is coded again and again")

@@ -36,6 +36,9 @@ def compress(
     psnr: Annotated[float | None, option("--psnr", "DB", "Error this far below the range.")] = None,
     rmse: Annotated[float | None, option("--rmse", "X", "Root-mean-square error at most X.")] = None,
     max_error: Annotated[float | None, option("--max-error", "X", "No sample off by more than X.")] = None,
+    rel_error: Annotated[
+        str | None, option("--rel-error", "SHARE", "No sample off by more than this share of itself: 0.01 or 1%.")
+    ] = None,
     bits: Annotated[float | None, option("--bits", "N", "At most N bits per sample in the file.")] = None,
     lossless: Annotated[bool, typer.Option("--lossless", help="Every bit of every sample comes back.")] = False,
     overrides: Annotated[
@@ -73,7 +76,9 @@ def compress(
         raise ArgumentError("--channels and --shape describe headerless samples, so they need --raw")
     if lift is not None and code is None:
         raise ArgumentError("--lift belongs to --code")
-    target = Target.from_keywords(snr=snr, psnr=psnr, rmse=rmse, max_error=max_error, bits=bits, lossless=lossless)
+    target = Target.from_keywords(
+        snr=snr, psnr=psnr, rmse=rmse, max_error=max_error, rel_error=rel_error, bits=bits, lossless=lossless
+    )
     lift = 5 if lift is None else lift
     settings = make_settings(target, model, effort=effort, device=device, code=code, lift=lift, bottleneck=bottleneck)
     recipe = Recipe(settings, tuple(map(parse_override, overrides or ())))

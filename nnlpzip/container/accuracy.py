@@ -16,7 +16,7 @@ MAX_DB = 327.0  # Its hundredths fit 16 bits.
 TYPED_DIGITS = 6  # A value of up to this many digits is recorded as it is.
 COMPUTED_DIGITS = 4  # A longer one was computed, and is cut to these, which take two bytes.
 MAX_TARGET_EXPONENT = 400
-_METRICS: tuple[Metric, ...] = ("snr", "psnr", "rmse", "max_error", "bits")  # In the order of their codes.
+_METRICS: tuple[Metric, ...] = ("snr", "psnr", "rmse", "max_error", "bits", "rel_error")  # As they are numbered.
 _UNNAMED = 0  # The code of the default target. Those of the metrics follow it.
 _KIND_BITS = 2
 _PIECEMEAL = 32
@@ -38,10 +38,10 @@ class Terms:
             raise CorruptError("its target is unknown")
         if code == _UNNAMED:
             return cls(Target(), Kind(kind), bool(piecemeal))
-        digits = reader.varint(10**TYPED_DIGITS)
-        exponent = reader.signed(MAX_TARGET_EXPONENT)
-        target = Target(_METRICS[code - 1], float(f"{digits}e{exponent}"), named=True)
-        return cls(target, Kind(kind), bool(piecemeal))
+        metric = _METRICS[code - 1]
+        value = _read_figure(reader)
+        floor = _read_figure(reader) if metric == "rel_error" else 0.0
+        return cls(Target(metric, value, named=True, floor=floor), Kind(kind), bool(piecemeal))
 
 
 @functools.lru_cache(maxsize=64)
@@ -53,15 +53,26 @@ def pack_terms(terms: Terms) -> bytes:
         flags |= _PIECEMEAL
     if not target.named:
         return bytes([_UNNAMED << _KIND_BITS | flags])
-    rounding = ROUND_FLOOR if target.metric in ("snr", "psnr") else ROUND_CEILING
-    value = Decimal(repr(float(target.value)))
+    writer = Writer([(1 + _METRICS.index(target.metric)) << _KIND_BITS | flags])
+    _write_figure(writer, target.value, ROUND_FLOOR if target.metric in ("snr", "psnr") else ROUND_CEILING)
+    if target.metric == "rel_error":
+        _write_figure(writer, target.floor, ROUND_CEILING)
+    return bytes(writer)
+
+
+def _write_figure(writer: Writer, figure: float, rounding: str) -> None:
+    value = Decimal(repr(float(figure)))
     is_typed = Context(TYPED_DIGITS).normalize(value) == value
     context = Context(TYPED_DIGITS if is_typed else COMPUTED_DIGITS, rounding)
     _, digits, exponent = context.normalize(value).as_tuple()
-    writer = Writer([(1 + _METRICS.index(target.metric)) << _KIND_BITS | flags])
     writer.varint(int("".join(map(str, digits))))
     writer.signed(int(exponent))
-    return bytes(writer)
+
+
+def _read_figure(reader: Reader) -> float:
+    digits = reader.varint(10**TYPED_DIGITS)
+    exponent = reader.signed(MAX_TARGET_EXPONENT)
+    return float(f"{digits}e{exponent}")
 
 
 @dataclass(frozen=True)
