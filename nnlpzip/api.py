@@ -5,6 +5,8 @@ Whatever leads to the encoder is imported where it is used, so that decoding loa
 
 import io
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, get_args, overload
@@ -19,7 +21,7 @@ from nnlpzip.errors import ArgumentError, CorruptError
 from nnlpzip.limits import MAX_MODEL_BYTES, check_limit
 from nnlpzip.pipeline.lazy import ChosenArray, LazyArray
 from nnlpzip.pipeline.recipe import Recipe
-from nnlpzip.settings import Device, Effort, Metric, Settings, Target
+from nnlpzip.settings import ChannelTarget, Device, Effort, Metric, Settings, Target
 from nnlpzip.system.forks import delaying_forks
 from nnlpzip.system.parallel import Workers
 from nnlpzip.system.streams import Source
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from nnlpzip.pipeline.appender import ArrayWriter
 
 Model = bytes | str | os.PathLike[str]
+Channels = Mapping[Any, Mapping[str, float]]  # From a number, or a text such as "0-3,7", to the keywords of a target.
 WORKING_VALUES = 1 << 26  # Unless the user names a number of threads, at most this many are being coded at once.
 
 
@@ -41,6 +44,8 @@ class Options(TypedDict, total=False):
     rel_error: float | None
     bits: float | None
     lossless: bool
+    channels: Channels | None
+    time_axis: int | None
     effort: Effort
     device: Device
     model: Model | None
@@ -60,6 +65,8 @@ def compress(
     rel_error: float | None = None,
     bits: float | None = None,
     lossless: bool = False,
+    channels: Channels | None = None,
+    time_axis: int | None = None,
     effort: Effort = "default",
     threads: int | None = None,
     device: Device = "auto",
@@ -84,6 +91,8 @@ def compress(
             `max_error`, and the larger of the two allowances then applies, as in `math.isclose`.
         bits: The result holds at most this many bits per value.
         lossless: Every bit comes back.
+        channels: Other targets for some channels of a 2-D array: `{96: {"lossless": True}, "0-3": {"snr": 70}}`.
+        time_axis: The axis that is time, along which the promises for streams then hold. -1 is the last.
         effort: "fast", "default" or "best".
         threads: None or 0 for all cores. The result does not depend on it.
         device: "auto", "cpu" or "cuda".
@@ -102,7 +111,17 @@ def compress(
     target = Target.from_keywords(
         snr=snr, psnr=psnr, rmse=rmse, max_error=max_error, rel_error=rel_error, bits=bits, lossless=lossless
     )
-    settings = make_settings(target, model, effort=effort, device=device, code=code, lift=lift, bottleneck=bottleneck)
+    settings = make_settings(
+        target,
+        model,
+        channels,
+        time_axis=time_axis,
+        effort=effort,
+        device=device,
+        code=code,
+        lift=lift,
+        bottleneck=bottleneck,
+    )
     return compress_with(array, settings, threads, verify=verify)
 
 
@@ -201,16 +220,36 @@ def _open_writer(path: Path, workers: Workers, options: dict[str, Any], *, overw
     return ArrayWriter(path, recipe, overwrite=overwrite, verify=verify)
 
 
-def make_settings(target: Target, model: Model | None = None, **options: Any) -> Settings:
+def make_settings(
+    target: Target, model: Model | None = None, channels: Channels | None = None, **options: Any
+) -> Settings:
     """Settings from the other keywords of `compress`. What cannot work is refused now, before any input is read."""
     from nnlpzip.pipeline.coders import check_settings
 
+    if channels is not None:
+        target = replace(target, channels=_channel_targets(channels))
     settings = Settings(target, model=read_model(model), **options)
     try:
         check_settings(settings)
     except CorruptError as error:
         raise ArgumentError(str(error) if isinstance(model, bytes) else f"{model}: {error}") from None
     return settings
+
+
+def _channel_targets(channels: Channels) -> tuple[ChannelTarget, ...]:
+    usage = 'channels maps channels to targets, as in {96: {"lossless": True}, "0-3": {"snr": 70}}'
+    if not isinstance(channels, Mapping):
+        raise ArgumentError(usage)
+    choices = []
+    for key, keywords in channels.items():
+        if not isinstance(keywords, Mapping) or not keywords.keys() <= set(get_args(Metric)):
+            raise ArgumentError(f"{usage}; not to {keywords!r}")
+        target = Target.from_keywords(**keywords)  # type: ignore[arg-type]
+        choice = ChannelTarget(str(key), replace(target, by_name=True))
+        if not target.named or choice.runs() is None:
+            raise ArgumentError(f"{usage}; not {key!r} to {keywords!r}")
+        choices.append(choice)
+    return tuple(choices)
 
 
 def read_model(model: Model | None) -> bytes | None:

@@ -48,6 +48,7 @@ class ArrayTraits:
     exact: bool = False  # Coordinates and the like: exact whatever the target.
     excerpt: bool = False  # A block of a longer array, such as a table's column, whose other values are unknown.
     time_axis: int | None = None  # As the user stated it, counted from the first axis.
+    channel_names: tuple[str, ...] = ()  # Of the first channels, in capitals.
 
     @property
     def is_recording(self) -> bool:

@@ -1,7 +1,10 @@
 """What the user asks for: a quality target and how to reach it."""
 
 import math
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Literal, get_args
 
 from nnlpzip.errors import ArgumentError
@@ -10,6 +13,7 @@ Metric = Literal["snr", "psnr", "rmse", "max_error", "bits", "rel_error", "lossl
 Effort = Literal["fast", "default", "best"]
 Device = Literal["auto", "cpu", "cuda"]
 DEFAULT_SNR_DB = 50.0
+_CHANNEL_RUN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,22 @@ class Target:
     named: bool = False  # With no target named we cannot know what matters, so more is protected.
     by_name: bool = False  # `--set` gave it to this very array, so it overrules what a general target would spare.
     floor: float = 0.0  # Under `rel_error`: the `max_error` given with it. The larger allowance applies.
+    channels: tuple["ChannelTarget", ...] = ()  # Other targets for some channels; the last that names one wins.
 
     def __str__(self) -> str:
         """As the keywords that ask for it."""
-        if self.metric == "lossless":
-            return "lossless"
-        return ", ".join(f"{name}={value:.15g}" for name, value in self.keywords.items())
+        figures = ", ".join(f"{name}={value:.15g}" for name, value in self.keywords.items())
+        general = "lossless" if self.metric == "lossless" else figures
+        return general + "".join(f" [{choice.channels}: {choice.target}]" for choice in self.channels)
+
+    @property
+    def general(self) -> "Target":
+        """For the channels that have none of their own."""
+        return replace(self, channels=()) if self.channels else self
+
+    @property
+    def all_targets(self) -> tuple["Target", ...]:
+        return (self.general, *(choice.target for choice in self.channels))
 
     @property
     def keywords(self) -> dict[str, float]:
@@ -52,6 +66,21 @@ class Target:
             if figure:
                 return cls(metric, figure, named=True)  # type: ignore[arg-type]
         return LOSSLESS
+
+
+@dataclass(frozen=True)
+class ChannelTarget:
+    channels: str  # Numbers from 0, ranges and names, such as "0-3,96,LFE".
+    target: Target
+    pattern: str = ""  # That of `--set` which names them.
+
+    def runs(self, names: Sequence[str] = ()) -> list[range] | None:
+        """`names` are those of an array's first channels. None if a word is no channel."""
+        runs = []
+        for word in map(str.strip, self.channels.split(",")):
+            ends = _CHANNEL_RUN.fullmatch(str(names.index(word.upper())) if word.upper() in names else word)
+            runs.append(range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else range(0))
+        return runs if all(runs) else None
 
 
 def _figure(metric: str, value: float | str) -> float:
@@ -87,11 +116,14 @@ class Settings:
     lift: int = 5
     bottleneck: str | None = None  # Selects the bottleneck autoencoder.
     repeatable: bool = False  # Round to a fixed lattice, so that coding decoded values again adds no error.
+    time_axis: int | None = None  # Of each array that has this axis. A negative one counts from the end.
 
     def __post_init__(self) -> None:
         for name, value, choices in (("effort", self.effort, Effort), ("device", self.device, Device)):
             if value not in get_args(choices):
                 raise ArgumentError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
+        if self.time_axis is not None and not isinstance(self.time_axis, Integral):
+            raise ArgumentError(f"time_axis must be a whole number, not {self.time_axis!r}")
         if self.code and self.bottleneck:
             raise ArgumentError("code and bottleneck select different codecs; name one")
         if self.code and self.target.metric != "bits":

@@ -42,7 +42,15 @@ def compress(
     bits: Annotated[float | None, option("--bits", "N", "At most N bits per sample in the file.")] = None,
     lossless: Annotated[bool, typer.Option("--lossless", help="Every bit of every sample comes back.")] = False,
     overrides: Annotated[
-        list[str] | None, option("--set", "NAME:TARGET", "Another target by name: 'temp*:max-error=0.01'. Repeatable.")
+        list[str] | None,
+        option(
+            "--set",
+            "NAME:TARGET",
+            "Another target for arrays or channels: 'temp*:max-error=0.01', 96:lossless, 'eeg[0-3]:snr=70'. Repeatable.",
+        ),
+    ] = None,
+    time_axis: Annotated[
+        int | None, option("--time-axis", "N", "Axis N is time (-1: the last): the promises for streams hold along it.")
     ] = None,
     effort: Annotated[str, option("--effort", "LEVEL", "fast, default or best.")] = "default",
     verify: Annotated[
@@ -63,8 +71,8 @@ def compress(
 
     With - or no FILE, compress stdin to stdout. The input is never changed or removed.
 
-    Name one target at most. With none, the SNR is 50 dB, and integers that are not audio, coordinates, timestamps
-    and the like stay exact.
+    Name one target at most, or --rel-error with --max-error, of which the larger allowance applies. With none, the
+    SNR is 50 dB, and integers that are not audio, coordinates, timestamps and the like stay exact.
     """
     from nnlpzip.api import make_settings
     from nnlpzip.cli.compressing import Compression
@@ -80,7 +88,9 @@ def compress(
         snr=snr, psnr=psnr, rmse=rmse, max_error=max_error, rel_error=rel_error, bits=bits, lossless=lossless
     )
     lift = 5 if lift is None else lift
-    settings = make_settings(target, model, effort=effort, device=device, code=code, lift=lift, bottleneck=bottleneck)
+    settings = make_settings(
+        target, model, time_axis=time_axis, effort=effort, device=device, code=code, lift=lift, bottleneck=bottleneck
+    )
     recipe = Recipe(settings, tuple(map(parse_override, overrides or ())))
     layout = None if raw is None else RawLayout(raw, channels, None if shape is None else parse_shape(shape))
     job = Compression(Console(quiet=quiet), output, stdout, force, threads, recipe, layout, verify)

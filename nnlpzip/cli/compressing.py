@@ -33,7 +33,7 @@ from nnlpzip.container.records import read_records
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.errors import ArgumentError
 from nnlpzip.filetypes.base import RawLayout
-from nnlpzip.pipeline.recipe import Recipe
+from nnlpzip.pipeline.recipe import TIME_AXIS, Recipe
 from nnlpzip.system.output import OutputFile
 from nnlpzip.system.streams import Sink, Source
 
@@ -71,7 +71,12 @@ class Compression(Command):
     def _exit_code(self) -> int:
         if not self.console.failed:
             for pattern in dict.fromkeys(p for p, _ in self.recipe.overrides if p not in self.recipe.matched):
-                self.console.fail("--set", f"no array is named {pattern!r}, so its target was not applied")
+                self.console.fail(
+                    "--set", f"no array is named {pattern!r}, nor any channel, so its target was not applied"
+                )
+            time_axis = self.recipe.settings.time_axis
+            if time_axis is not None and TIME_AXIS not in self.recipe.matched:
+                self.console.fail("--time-axis", f"axis {time_axis} can be time in no array, so it was not applied")
         return int(self.console.failed)
 
     def _compress(self, name: str) -> None:

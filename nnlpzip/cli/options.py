@@ -29,16 +29,19 @@ def option(name: str, metavar: str, help: str, **more: Any) -> Any:
 
 
 def parse_override(text: str) -> tuple[str, Target]:
-    """`PATTERN:TARGET=VALUE` or `PATTERN:lossless`. The pattern may hold colons of its own."""
-    pattern, _, setting = text.rpartition(":")
-    name, has_value, value = (word.strip() for word in setting.partition("="))
-    metric = name.replace("-", "_")
-    if not pattern or metric not in get_args(Metric) or bool(has_value) == (metric == "lossless"):
-        raise ArgumentError(
-            f"--set takes PATTERN:TARGET=VALUE, such as 'temp*:max-error=0.01', or PATTERN:lossless; not {text!r}"
-        )
-    target = Target.from_keywords(**{metric: value or metric == "lossless" or ""})  # type: ignore[arg-type]
-    return pattern, replace(target, by_name=True)
+    """`PATTERN:TARGET=VALUE`, two of those with a comma between, or `PATTERN:lossless`. A pattern may hold colons."""
+    pattern, _, settings = text.rpartition(":")
+    keywords: dict[str, Any] = {}
+    for setting in settings.split(","):
+        name, has_value, value = (word.strip() for word in setting.partition("="))
+        metric = name.replace("-", "_")
+        is_new = metric in get_args(Metric) and metric not in keywords
+        if not pattern or not is_new or bool(has_value) == (metric == "lossless"):
+            raise ArgumentError(
+                f"--set takes PATTERN:TARGET=VALUE, such as 'temp*:max-error=0.01', or PATTERN:lossless; not {text!r}"
+            )
+        keywords[metric] = value if has_value else True
+    return pattern, replace(Target.from_keywords(**keywords), by_name=True)
 
 
 def parse_shape(text: str) -> tuple[int, ...]:

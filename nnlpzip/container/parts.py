@@ -55,6 +55,8 @@ class ArraySource:
     rereadable: bool = False  # Whether the slabs may be read a second time, from the first.
     unit: float = 1.0  # One step of the values in the user's units, in which `rmse` and `max_error` are given.
     slack: float = 1.0  # The way back into the file may multiply each error by this, so the target is tightened.
+    rounding: float = 0.0  # The most that the way back adds to an error, if it rounds. It at most doubles one.
+    least_magnitude: float | None = None  # If readers add an offset: no value is then nearer to zero than this.
     has_ended: Callable[[], bool] = lambda: False  # If its length is unknown: whether the last slab has been read.
 
 

@@ -27,23 +27,23 @@ class ChunkOptions:
     def from_keywords(
         cls,
         max_error: float | None = None,
+        rel_error: float | None = None,
         lossless: bool = False,
         effort: Effort = "default",
         fill_values: Iterable[complex] = (),
         **others: object,
     ) -> "ChunkOptions":
-        if others or (max_error is None and not lossless):
+        if others or (max_error is None and rel_error is None and not lossless):
             raise ArgumentError(
-                f"give max_error or lossless{', not ' + ', '.join(others) if others else ''}: "
+                f"give max_error, rel_error or lossless{', not ' + ', '.join(others) if others else ''}: "
                 "no other target holds when a chunk is written in parts"
             )
-        target = Target.from_keywords(max_error=max_error, lossless=lossless)
+        target = Target.from_keywords(max_error=max_error, rel_error=rel_error, lossless=lossless)
         return cls(Settings(target, effort, "cpu", repeatable=True), _finite_parts(fill_values))
 
     def to_keywords(self) -> dict[str, Any]:
         """As JSON, with the defaults left out."""
-        target = self.settings.target
-        keywords: dict[str, Any] = {"lossless": True} if target.metric == "lossless" else {"max_error": target.value}
+        keywords: dict[str, Any] = self.settings.target.keywords
         if self.settings.effort != "default":
             keywords["effort"] = self.settings.effort
         if self.fill_values:
@@ -63,8 +63,8 @@ class ChunkOptions:
     def check_filters(self) -> None:
         if self.filters and self._is_lossy:
             raise ArgumentError(
-                f"max_error cannot hold after a filter ({', '.join(self.filters)}), since it would apply to "
-                "the filter's output; leave the filter out, or use lossless=True"
+                f"{self.settings.target.metric} cannot hold after a filter ({', '.join(self.filters)}), "
+                "since it would apply to the filter's output; leave the filter out, or use lossless=True"
             )
 
     def encode(self, chunk: np.ndarray, *, exact: bool = False) -> bytes:

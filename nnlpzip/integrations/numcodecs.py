@@ -12,7 +12,7 @@ from nnlpzip.integrations.chunks import ChunkOptions
 
 
 class Nnlpzip(Codec):
-    """Takes `max_error` or `lossless`, and optionally `effort` and `fill_values`."""
+    """Takes `max_error`, `rel_error`, both, or `lossless`; and optionally `effort` and `fill_values`."""
 
     codec_id = "nnlpzip"
 

@@ -19,7 +19,7 @@ from nnlpzip.integrations.chunks import ChunkOptions
 
 @dataclass(frozen=True)
 class NnlpzipCodec(ArrayBytesCodec):
-    """Takes `max_error` or `lossless`, and optionally `effort` and `fill_values`. The array's fill value is exact."""
+    """Takes `max_error`, `rel_error`, both, or `lossless`; and optionally `effort` and `fill_values`."""
 
     is_fixed_size = False
     options: ChunkOptions

@@ -19,7 +19,7 @@ from nnlpzip.container.records import sealed_bytes
 from nnlpzip.container.tiling import Place, check_spec
 from nnlpzip.errors import ArgumentError, NnlpzipError
 from nnlpzip.pipeline.budget import Ledger
-from nnlpzip.pipeline.encode import FrameCutter, Work, empty_frame, rows_after
+from nnlpzip.pipeline.encode import FrameCutter, Work, cutter_for, empty_frame, rows_after, stated_kind
 from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.pipeline.writer import StreamWriter
 from nnlpzip.system.output import OutputFile
@@ -96,6 +96,7 @@ class ArrayWriter:
             pack_frame_head(Place(spec, (1,) * values.ndim))
             if spec.empty:
                 raise ArgumentError("a row must hold at least one value")
+            self._recipe.check_fit(ArraySource(spec, values.__getitem__))
             self._spec = spec
         elif spec != self._spec:
             raise ArgumentError(
@@ -110,9 +111,12 @@ class ArrayWriter:
         if self._cutter is None:
             if not everything and self._n_held * math.prod(self._held[0].shape[1:]) < SAMPLE_VALUES:
                 return
-            kind = classify(self._spec.shape, self._join_held())
-            array = ArraySource(self._spec, self._held[0].__getitem__)
-            self._cutter = FrameCutter(array, kind, self._recipe, self._ledger)
+            sample = self._join_held()
+            array, recipe = self._recipe.applied_to(ArraySource(self._spec, sample.__getitem__))
+            kind = stated_kind(array)
+            if kind is None:
+                kind = classify(self._spec.shape, sample)
+            self._cutter = cutter_for(array, kind, recipe, self._ledger)
         if everything or self._n_held >= self._next_rows(self._cutter):
             for piece in run_in_order(self._jobs(self._cutter, everything, closing), self._recipe.workers):
                 self._writer.write(piece)

@@ -12,6 +12,7 @@ from nnlpzip.arrays import STRETCH_SAMPLES, Kind
 from nnlpzip.codec.bitstream.domain import is_numeric
 from nnlpzip.codec.encoder.frame import EncodedFrame, Findings, Frame, Quality
 from nnlpzip.codec.encoder.kinds import classify
+from nnlpzip.container import channel_groups
 from nnlpzip.container.accuracy import Terms
 from nnlpzip.container.bodies import pack_bytes, pack_frame_head
 from nnlpzip.container.dtypes import coded_dtype, opaque
@@ -20,6 +21,7 @@ from nnlpzip.container.tiling import Place, check_spec, storage_axes
 from nnlpzip.errors import InputError
 from nnlpzip.pipeline import coders
 from nnlpzip.pipeline.budget import Ledger
+from nnlpzip.pipeline.channels import groups_of
 from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.pipeline.tiling import choose_tile
 from nnlpzip.pipeline.writer import CodedFrame, Piece
@@ -51,12 +53,13 @@ def array_jobs(array: ArraySource, recipe: Recipe, ledger: Ledger | None = None)
     if spec.empty:
         yield empty_frame(spec, ledger)
         return
-    kind = array.traits.kind
+    array, recipe = recipe.applied_to(array)
+    kind = stated_kind(array)
     if kind is None:
         array, sample = _take_sample(array, recipe.slab_bytes)
         kind = classify(spec.shape, opaque(sample), recipe.settings_for(array).target.metric == "snr")
         del sample
-    cutter = FrameCutter(array, kind, recipe, ledger)
+    cutter = cutter_for(array, kind, recipe, ledger)
     if array.rereadable and not spec.open_ended and not cutter.first.alone:
         cutter.survey(spec, partial(_read, array))
     has_rows = False
@@ -67,6 +70,20 @@ def array_jobs(array: ArraySource, recipe: Recipe, ledger: Ledger | None = None)
         del slab
     if not has_rows:
         yield empty_frame(spec, ledger)
+
+
+def stated_kind(array: ArraySource) -> Kind | None:
+    """What the file or the user has said. Three axes or more are a grid, wherever time is."""
+    traits = array.traits
+    if traits.kind is not None or traits.time_axis is None or len(array.spec.shape) > 2:
+        return traits.kind
+    return Kind.CHANNELS if traits.time_axis else Kind.STREAM
+
+
+def cutter_for(array: ArraySource, kind: Kind, recipe: Recipe, ledger: Ledger | None) -> "FrameCutter":
+    """`recipe` is applied to the array already."""
+    cutter = GroupCutter if recipe.settings.target.channels else FrameCutter
+    return cutter(array, kind, recipe, ledger)
 
 
 def empty_frame(spec: ArraySpec, ledger: Ledger | None = None) -> CodedFrame:
@@ -88,7 +105,7 @@ class FrameCutter:
         self._ledger = ledger
         self._workers = recipe.workers
         self._settings = recipe.settings_for(array)
-        self._terms = Terms(recipe.target_for(array.spec.name), kind, array.traits.excerpt)
+        self._terms = Terms(recipe.promise_for(array), kind, array.traits.excerpt, array.traits.time_axis)
         self._findings_in: Callable[[Region], Findings] | None = None
         self._running: RunningSurvey | None = None
         blank = np.zeros((), coded_dtype(array.spec.dtype))
@@ -109,36 +126,41 @@ class FrameCutter:
 
     def jobs(self, place: Place, slab: np.ndarray, *, is_last: bool) -> Iterator[Work]:
         tiles = [(place, opaque(slab))] if place.alone else list(_tiles(place, slab))
-        is_only_slab = is_last and place.number == 0
-        if is_only_slab and not self._findings_in:
-            if len(tiles) > 1:
-                self.survey(replace(place.spec, shape=slab.shape), partial(cut, slab))
-        elif self._may_be_lossy and (self._running or not self._findings_in):
-            self._survey_so_far(place, slab)
+        self._meet_slab(place.slab, slab, is_only_slab=is_last and place.number == 0, n_tiles=len(tiles))
         is_short = place.spec.open_ended and len(slab) < self.first.tile[0]
         for tile, values in tiles:
-            origin = tuple(axis.start for axis in tile.region)
-            findings = self._findings_in(tile.region) if self._findings_in else None
-            frame = Frame(
-                values, self._kind, self._settings, self._array.traits, origin, findings, array_shape=tile.spec.shape
-            )
-            if self._ledger:
-                code = self._ledger.coder(frame, tile, may_be_last=is_last or is_short)
-            else:
-                code = partial(coders.encode_frame, frame)
-            yield Job(partial(self._run, tile, code), values.size)
+            yield Job(self._coder(tile, tile.region, values, may_be_last=is_last or is_short), values.size)
 
-    def _survey_so_far(self, place: Place, slab: np.ndarray) -> None:
+    def _meet_slab(self, region: Region, slab: np.ndarray, *, is_only_slab: bool, n_tiles: int) -> None:
+        if is_only_slab and not self._findings_in:
+            if n_tiles > 1:
+                self.survey(replace(self._array.spec, shape=slab.shape), partial(cut, slab))
+        elif self._may_be_lossy and (self._running or not self._findings_in):
+            self._survey_so_far(region, slab)
+
+    def _coder(self, tile: Place, region: Region, values: np.ndarray, *, may_be_last: bool) -> Callable[[], CodedFrame]:
+        """`region` is where the values lie in this cutter's array, which may be some channels of that of `tile`."""
+        origin = tuple(axis.start for axis in region)
+        findings = self._findings_in(region) if self._findings_in else None
+        shape = self._array.spec.shape
+        frame = Frame(values, self._kind, self._settings, self._array.traits, origin, findings, array_shape=shape)
+        if self._ledger:
+            code = self._ledger.coder(frame, tile, may_be_last=may_be_last)
+        else:
+            code = partial(coders.encode_frame, frame)
+        return partial(self._run, tile, code)
+
+    def _survey_so_far(self, region: Region, slab: np.ndarray) -> None:
         from nnlpzip.pipeline.survey import ColumnLayout, RunningSurvey
 
-        layout = ColumnLayout(place.spec, self._kind, self._array.traits)
+        layout = ColumnLayout(self._array.spec, self._kind, self._array.traits)
         if self._running is None:
             target = self._settings.target
             self._running = RunningSurvey(layout, columns=not target.named, exact_lead=target.metric != "bits")
             self._terms = replace(self._terms, piecemeal=True)
-        self._findings_in = partial(layout.findings_in, findings=self._running.add(place.slab, slab))
+        self._findings_in = partial(layout.findings_in, findings=self._running.add(region, slab))
 
-    def _run(self, place: Place, code: Callable[[], EncodedFrame]) -> Piece:
+    def _run(self, place: Place, code: Callable[[], EncodedFrame]) -> CodedFrame:
         with delaying_forks():
             encoded = code()
         return CodedFrame(place, encoded.payload, self._as_restored(encoded.quality), self._terms)
@@ -149,7 +171,51 @@ class FrameCutter:
         unit = self._array.unit
         if slack * unit == 1:
             return quality
-        return replace(quality, rmse=quality.rmse * slack, max_error=quality.max_error * slack * unit)
+        error = quality.max_error
+        rounded = error + min(error, self._array.rounding)
+        return replace(quality, rmse=quality.rmse * slack, max_error=max(error * slack, rounded) * unit)
+
+
+class GroupCutter(FrameCutter):
+    """For an array whose channels have different targets. Each group of them has a cutter, and a share of a frame."""
+
+    def __init__(self, array: ArraySource, kind: Kind, recipe: Recipe, ledger: Ledger | None) -> None:
+        super().__init__(array, kind, recipe, ledger)
+        self._groups = [
+            (group, FrameCutter(group.array_in(array), kind, recipe.with_target(group.target), ledger))
+            for group in groups_of(recipe.settings.target, kind, array.spec.shape)
+        ]
+
+    def survey(self, spec: ArraySpec, read: Callable[[Region], np.ndarray]) -> None:
+        for group, cutter in self._groups:
+            cutter.survey(group.spec_in(spec), group.reader(spec, read))
+
+    def _meet_slab(self, region: Region, slab: np.ndarray, *, is_only_slab: bool, n_tiles: int) -> None:
+        for group, cutter in self._groups:
+            share = group.values_in(region, slab)
+            if share.size:
+                cutter._meet_slab(group.region_in(region), share, is_only_slab=is_only_slab, n_tiles=n_tiles)
+
+    def _coder(self, tile: Place, region: Region, values: np.ndarray, *, may_be_last: bool) -> Callable[[], CodedFrame]:
+        axis = self._groups[0][0].axis
+        owners = np.zeros(values.shape[axis], np.intp)
+        shares: list[Callable[[], CodedFrame]] = []
+        for group, cutter in self._groups:
+            share = group.values_in(region, values)
+            if share.size:
+                owners[group.members[region[axis]]] = len(shares)
+                shares.append(cutter._coder(tile, group.region_in(region), share, may_be_last=may_be_last))
+        terms = replace(self._terms, piecemeal=any(cutter._terms.piecemeal for _, cutter in self._groups))
+        return partial(_join_groups, shares, axis, owners, terms)
+
+
+def _join_groups(shares: list[Callable[[], CodedFrame]], axis: int, owners: np.ndarray, terms: Terms) -> CodedFrame:
+    coded = [code() for code in shares]
+    payloads = [share.payload for share in coded]
+    payload = channel_groups.pack(axis, owners, payloads) if len(coded) > 1 else payloads[0]
+    quality = sum((share.quality for share in coded), Quality())
+    largest = max(coded, key=lambda share: len(share.payload))
+    return replace(largest, payload=payload, quality=quality, terms=terms)
 
 
 def read_slabs(array: ArraySource, first: Place) -> Iterator[tuple[Place, np.ndarray]]:

@@ -37,6 +37,7 @@ def compress_parts(parts: list[ArraySource], settings: Settings, workers: Worker
     if n_values <= arrays.USUAL_FRAME_VALUES // 2:
         workers = ONE_THREAD
     recipe = Recipe(settings, workers=workers)
+    recipe.check_fit(parts[0])
     if len(parts) == 1:
         pieces = _code(parts, recipe, [])
     else:

@@ -13,6 +13,7 @@ class Codec(IntEnum):
     BOTTLENECK = 2
     LAYERED = 3
     NUMBERED = 4
+    GROUPED = 5
 
     @classmethod
     def read(cls, reader: Reader) -> "Codec":
@@ -28,6 +29,7 @@ class NumberingKind(IntEnum):
     FITTED_LATTICE = 3
     RANKS = 4
     ZEROLESS_LATTICE = 5
+    GEOMETRIC_LATTICE = 6
 
     @classmethod
     def read(cls, reader: Reader) -> "NumberingKind":

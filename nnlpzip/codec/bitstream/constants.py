@@ -52,6 +52,8 @@ OWN_MODEL = 0  # In place of a shipped model's id: the model that travels in the
 
 MAX_NUMBERS_MIDDLE = 1 << 61  # With the reach added, a number still fits an int64.
 MAX_NUMBERS_REACH = 1 << 51  # A float64 estimate holds every number within it.
+GEOMETRIC_KNEE_LEVEL = 1.5  # With it, the line below the knee meets the curve above at the same slope.
+MAX_GEOMETRIC_OCTAVES = 2200  # Above the knee. More than a float64 spans.
 
 MAX_RANKS = 4096  # The longest table of distinct values.
 

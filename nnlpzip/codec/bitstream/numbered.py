@@ -12,6 +12,7 @@ from nnlpzip.codec.bitstream.layers.stack import decode_stack
 from nnlpzip.codec.bitstream.numberings.base import Numbering
 from nnlpzip.codec.bitstream.numberings.fixed import FixedLattice, ZerolessLattice
 from nnlpzip.codec.bitstream.numberings.floats import SplitFloats
+from nnlpzip.codec.bitstream.numberings.geometric import GeometricLattice
 from nnlpzip.codec.bitstream.numberings.lattices import Lattices
 from nnlpzip.codec.bitstream.numberings.multiples import Multiples
 from nnlpzip.codec.bitstream.numberings.ranks import Ranks
@@ -19,7 +20,15 @@ from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.special_cells import NestedDecoder
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 
-_CLASSES: tuple[type[Numbering], ...] = (Multiples, FixedLattice, SplitFloats, Lattices, Ranks, ZerolessLattice)
+_CLASSES: tuple[type[Numbering], ...] = (
+    Multiples,
+    FixedLattice,
+    SplitFloats,
+    Lattices,
+    Ranks,
+    ZerolessLattice,
+    GeometricLattice,
+)
 _CLASS_OF_KIND = {numbering.kind: numbering for numbering in _CLASSES}
 
 

@@ -5,21 +5,28 @@ rest of the encoder, the points for a bound can never change.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from nnlpzip.codec.bitstream.domain import Domain
+from nnlpzip.codec.bitstream.constants import GEOMETRIC_KNEE_LEVEL, SAFE_INTEGER
+from nnlpzip.codec.bitstream.domain import Domain, float_fields
 from nnlpzip.codec.bitstream.numberings.fixed import FixedLattice, ZerolessLattice
+from nnlpzip.codec.bitstream.numberings.geometric import GeometricLattice
 from nnlpzip.codec.encoder.exact.numbered import MAX_FITTED_NUMBER, NumberedSamples
 from nnlpzip.codec.encoder.exact.payloads import encode_numbered
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.codec.encoder.samples import Samples, representable
+from nnlpzip.settings import Target
 
 # These fix the points.
 SPACING_BITS = 8  # So few, that a spacing times a number is nearly always exact.
 SLACK = 2.0**-17  # Of the bound. Half the spacing of floats falls short of the bound by at least this.
 MAX_INTEGER_BOUND = 2.0**50  # Keeps the spacing a whole number that a float64 holds.
 MAX_FLOAT_BOUND = 1e300  # Keeps the spacing finite.
+STEEPEST_SLOPE = 0.7072  # Of the geometric lattice: how fast the logarithm of a point can grow with its level.
+LEVEL_ROUNDING = 2.0**-38  # Of a value. It covers the rounding of levels, which run into the thousands.
+LEAST_KNEE = 2.0**-1074
 
 ROUNDING_MARGIN = 1e-9  # Of the bound. It covers the rounding of a float's measured error.
 
@@ -27,7 +34,7 @@ ROUNDING_MARGIN = 1e-9  # Of the bound. It covers the rounding of a float's meas
 def encode_repeatably(frame: Frame, samples: Samples) -> EncodedFrame | None:
     """None if the values are too large for the bound's lattice."""
     fills = representable(frame.traits.fill_values, samples.parts.dtype)
-    numbered = _on_fixed_lattice(samples, frame.settings.target.value, fills)
+    numbered = _on_lattice(samples, frame.settings.target, fills)
     if numbered is None:
         return None
     payload = encode_numbered(frame, numbered)
@@ -36,6 +43,16 @@ def encode_repeatably(frame: Frame, samples: Samples) -> EncodedFrame | None:
     samples, lattice, numbers = numbered
     decoded = samples.header.assemble(lattice.parts(numbers, samples.header))
     return EncodedFrame(payload, samples.quality(decoded))
+
+
+def _on_lattice(samples: Samples, target: Target, fills: list[np.generic]) -> NumberedSamples | None:
+    if target.metric == "max_error":
+        return _on_fixed_lattice(samples, target.value, fills)
+    domain = samples.header.domain
+    lattice = _geometric(target, domain, zero_is_fill=not all(fills))
+    if lattice is None:
+        return _on_fixed_lattice(samples, target.floor, fills) if target.floor else None
+    return None if domain.from_low else _on_geometric_lattice(samples, lattice, target, fills)
 
 
 def _on_fixed_lattice(samples: Samples, bound: float, fills: list[np.generic]) -> NumberedSamples | None:
@@ -76,6 +93,70 @@ def _spacing(bound: float, domain: Domain) -> float:
 def _zeroless(spacing: float, bound: float, domain: Domain) -> ZerolessLattice:
     if domain.integer:
         return ZerolessLattice(spacing, stand_in=1.0, mirrored=True)
-    least_positive = float(np.ones(1, f"u{domain.part.itemsize}").view(domain.part)[0])
-    stand_in = max(float(domain.part.type(spacing * SLACK / 4)), least_positive)  # The slack covers it.
+    stand_in = _stand_in(spacing, domain.part)
     return ZerolessLattice(spacing, stand_in, mirrored=spacing / 2 + stand_in >= bound)
+
+
+def _stand_in(spacing: float, part: np.dtype) -> float:
+    """A float so small that the slack covers it."""
+    least_positive = float(np.ones(1, f"u{part.itemsize}").view(part)[0])
+    return max(float(part.type(spacing * SLACK / 4)), least_positive)
+
+
+def _geometric(target: Target, domain: Domain, *, zero_is_fill: bool) -> GeometricLattice | None:
+    """It depends on the domain's type alone. None if that is too coarse for the share to save anything."""
+    if domain.integer:  # Rounding a point to a whole number at most doubles an error.
+        rounding = LEVEL_ROUNDING
+        share = target.value / 2 * (1 - SLACK) - rounding
+    else:
+        n_bits, _ = float_fields(domain.part)
+        rounding = math.ldexp(1, -n_bits - 1) + LEVEL_ROUNDING
+        share = target.value * (1 - SLACK) - rounding * (1 + target.value)
+    if share < rounding:
+        return None
+    logarithm = 2 * share / (2 + share)  # Just below that of 1 + share, and the same on every machine.
+    step = 2 * logarithm / STEEPEST_SLOPE
+    if domain.integer:
+        spacing = _spacing(target.floor, domain)
+        stand_in = 1.0
+    else:
+        spacing = 2 * min(target.floor, MAX_FLOAT_BOUND) * (share / target.value)
+        stand_in = _stand_in(spacing, domain.part)
+    knee = min(max(spacing * GEOMETRIC_KNEE_LEVEL / step, LEAST_KNEE), MAX_FLOAT_BOUND)
+    return GeometricLattice(step, knee, min(stand_in, knee) if zero_is_fill else 0.0)
+
+
+def _on_geometric_lattice(
+    samples: Samples, lattice: GeometricLattice, target: Target, fills: list[np.generic]
+) -> NumberedSamples:
+    """As `_on_fixed_lattice`. It goes by the parts, since working values may have lost the smallest."""
+    domain = samples.header.domain
+    valid = ~np.isnan(samples.working)
+    values = np.where(valid, samples.parts, domain.high).astype(np.float64)
+    numbers = lattice.numbers(values)
+    points = lattice.points(numbers, _whole_range(domain)).astype(np.float64)
+    allowed = np.maximum(np.abs(values) * target.value, target.floor) * (1 if domain.integer else 1 - ROUNDING_MARGIN)
+    errors = np.abs(points - values)
+    stray = (errors > allowed) | ((errors == allowed) & (errors > 0) & (not domain.integer))  # A denormal rounds up.
+    stray |= lattice.numbers(points) != numbers
+    if not target.floor:
+        stray |= np.signbit(points) != np.signbit(values)  # Negative zero.
+    for fill in fills:
+        stray |= points == float(fill)  # type: ignore[arg-type]
+    stray &= valid
+    if stray.any():
+        samples = samples.sparing(stray)
+    counts = np.abs(numbers[numbers != 0])
+    n_skipped = int(counts.min()) - 1 if counts.size else 0
+    return NumberedSamples(samples, replace(lattice, n_skipped=n_skipped), numbers - np.sign(numbers) * n_skipped)
+
+
+def _whole_range(domain: Domain) -> Domain:
+    """Of its type, as far as floats count exactly. Whether a cell strays must not depend on its frame's range."""
+    part = domain.part
+    if domain.integer:
+        limits = np.iinfo(part)
+        ends = np.array([max(limits.min, -2 * SAFE_INTEGER), min(limits.max, 2 * SAFE_INTEGER)], part)
+        return Domain(*ends)
+    infinities = np.array([-np.inf, np.inf]).astype(part)
+    return Domain(*(infinities.view(f"u{part.itemsize}") - 1).view(part))

@@ -19,6 +19,7 @@ from nnlpzip.filetypes.audio.wav_header import (
     MAX_HEADER_BYTES,
     NO_SIZE,
     WavHeader,
+    channel_names,
     check_ending,
     read_encoding,
 )
@@ -42,7 +43,7 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
     size = _data_size(header, None if source.size is None else source.size - start)
     n_rows = None if size is None else size // (width * n_channels)
     spec = recording_spec(kind, width, header.order, None if source.size is None else n_rows, n_channels, rate)
-    is_lossless = intake.target_for(spec.name).metric == "lossless"
+    is_lossless = all(target.metric == "lossless" for target in intake.target_for(spec.name).all_targets)
     pipe = None
     if source.size is None:
         pipe = PipedRecording(source, start, spec, n_rows, has_padding=bool(n_padding_bits))
@@ -63,7 +64,8 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
     source.seek(0)
     yield bytes(description) + source.read(start)
     array = pipe.whole(may_be_bitstream=is_lossless) if pipe else array_at(source, spec, AUDIO)
-    yield without_padding(array, n_padding_bits)
+    traits = replace(AUDIO, channel_names=channel_names(header.body(b"fmt "), header.order, n_channels))
+    yield replace(without_padding(array, n_padding_bits), traits=traits)
     if pipe and pipe.n_rows_read != n_rows:  # It ended early, and will be restored with true sizes.
         intake.verbatim = False
     yield from source.chunks()

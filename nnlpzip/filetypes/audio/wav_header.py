@@ -17,6 +17,9 @@ _TRAILING_CHUNK = re.compile(rb"(LIST|id3 |ID3 |cue |smpl|acid|bext|iXML)(....)"
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 # What follows the format's number in the GUID of an extensible format: the usual one, and that of Ambisonics.
 _GUID_TAILS = ((0x0000, 0x0010, bytes.fromhex("800000aa00389b71")), (0x0721, 0x11D3, bytes.fromhex("8644c8c1ca000000")))
+# The speakers of a channel mask, from its lowest bit, as FFmpeg spells them.
+_SPEAKERS = "FL FR FC LFE BL BR FLC FRC BC SL SR TC TFL TFC TFR TBL TBC TBR"
+_STEREO_MASK = 0b11
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,15 @@ def read_encoding(fmt: bytes, order: str) -> tuple[str, int, int, int, int]:
         raise StoreExactly(f"its header is ambiguous: {n_channels} channels of {n_bits} bits in {row_bytes} bytes")
     kind = "f" if tag == _FLOAT else "u" if width == 1 else "i"
     return kind, width, 0 if tag == _FLOAT else 8 * width - n_bits, n_channels, rate
+
+
+def channel_names(fmt: bytes, order: str, n_channels: int) -> tuple[str, ...]:
+    """By the channel mask. Without one, only stereo has names."""
+    (tag,) = struct.unpack_from(order + "H", fmt)
+    mask = _STEREO_MASK if n_channels == 2 else 0
+    if tag == _EXTENSIBLE and len(fmt) >= 40:
+        (mask,) = struct.unpack_from(order + "I", fmt, 20)
+    return tuple(name for bit, name in enumerate(_SPEAKERS.split()) if mask >> bit & 1)
 
 
 def check_ending(last_bytes: bytes, order: str) -> None:

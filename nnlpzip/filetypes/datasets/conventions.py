@@ -19,6 +19,7 @@ _COORDINATE_NAME = re.compile(
 )
 _NETCDF_FLOAT_FILL = 9.969209968386869e36
 _MAX_INVALID_VALUES = 16
+_UNPACKING_ROUNDING = 2.0**-22  # Of each term. It covers readers that unpack in float32.
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,15 @@ class Meaning:
     traits: ArrayTraits
     unit: float = 1.0
     slack: float = 1.0
+    least_magnitude: float | None = None  # As in `ArraySource`.
 
     def array(self, spec: ArraySpec, read: Callable[[Region], np.ndarray]) -> ArraySource:
         def read_as_meant(region: Region) -> np.ndarray:
             return read(region).view(self.dtype)
 
         spec = replace(spec, dtype=self.dtype)
-        return ArraySource(spec, read_as_meant, self.traits, rereadable=True, unit=self.unit, slack=self.slack)
+        array = ArraySource(spec, read_as_meant, self.traits, rereadable=True)
+        return replace(array, unit=self.unit, slack=self.slack, least_magnitude=self.least_magnitude)
 
 
 def is_coordinate_name(name: str) -> bool:
@@ -74,6 +77,26 @@ def interpret(dtype: np.dtype, attributes: Attributes, blocks: Iterator[np.ndarr
         fills |= invalid
     fill_values = tuple(sorted(fill for fill in fills if _can_hold(dtype, fill)))
     return Meaning(dtype, ArrayTraits(fill_values=fill_values), *_packing(dtype, attributes))
+
+
+def least_magnitude(meaning: Meaning, attributes: Attributes, blocks: Iterator[np.ndarray]) -> float | None:
+    """How near to zero the unpacked values come, at worst. None if no offset is added to them."""
+    scales, offsets = numbers_in(attributes.get("scale_factor")), numbers_in(attributes.get("add_offset"))
+    if not offsets.any():
+        return None
+    if meaning.dtype.kind == "c":
+        return 0.0
+    scale = float(scales[0]) if scales.size else 1.0
+    offset = float(offsets[0])
+    least = np.inf
+    for block in blocks:
+        stored = block.view(meaning.dtype).astype(np.float64)
+        stored = stored[np.isfinite(stored) & ~np.isin(stored, meaning.traits.fill_values)]
+        with np.errstate(all="ignore"):
+            scaled = stored * scale
+            doubt = _UNPACKING_ROUNDING * (np.abs(scaled) + abs(offset))
+            least = np.min(np.abs(scaled + offset) - doubt, initial=least)
+    return float(least) if 0 < least < np.inf else 0.0
 
 
 def _default_fill(dtype: np.dtype, attributes: Attributes) -> list[float]:

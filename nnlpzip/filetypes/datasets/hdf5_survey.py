@@ -159,7 +159,7 @@ def _variable(file: Any, path: bytes, declared: Declaration, holes: list[Extent]
     has_fill = dataset.id.get_create_plist().fill_value_defined() != h5py.h5d.FILL_VALUE_UNDEFINED
     if has_fill and (dataset.fillvalue or not is_fully_written(dataset)):
         declared = replace(declared, attributes={"_FillValue": dataset.fillvalue, **declared.attributes})
-    return Variable([path], declared.spec, interpreter.meaning(declared, read_blocks(dataset)), holes)
+    return Variable([path], declared.spec, interpreter.meaning(declared, lambda: read_blocks(dataset)), holes)
 
 
 def _name(path: bytes) -> str:

@@ -127,7 +127,7 @@ def _array(
     spec, read = variable.spec, reader(variable.spec)
     if variable.is_exact:
         return ArraySource(spec, read, _EXACT, rereadable=True)
-    return interpreter.meaning(variable, map(read, blocks(spec))).array(spec, read)
+    return interpreter.meaning(variable, lambda: map(read, blocks(spec))).array(spec, read)
 
 
 def _checked_end(fixed: list[_Variable], records: list[_Variable], file_size: int, n_record_bytes: int) -> int:

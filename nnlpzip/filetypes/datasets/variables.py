@@ -1,6 +1,6 @@
 """Decides how each variable of a netCDF or HDF5 file is coded, from all that the file declares."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,12 +37,12 @@ class Interpreter:
         self._target_for = target_for
         self._already_lossy = [variable for variable in variables if provenance.ATTRIBUTE in variable.attributes]
 
-    def meaning(self, variable: Declaration, blocks: Iterator[np.ndarray]) -> Meaning:
-        """`blocks` gives its values, if they are needed. The target decides only whether it is exact."""
+    def meaning(self, variable: Declaration, blocks: Callable[[], Iterator[np.ndarray]]) -> Meaning:
+        """`blocks` gives its values, if they are needed. The target decides whether it is exact."""
         spec = variable.spec
         if self.coordinates.include(spec.name, variable.attributes):
             return Meaning(spec.dtype, ArrayTraits(exact=True))
-        meaning = conventions.interpret(spec.dtype, variable.attributes, blocks)
+        meaning = conventions.interpret(spec.dtype, variable.attributes, blocks())
         target = self._target_for(spec.name)
         if meaning.traits.exact:
             if target.metric != "lossless":
@@ -50,7 +50,9 @@ class Interpreter:
         elif not target.named and any(map(provenance.is_claim, variable.attributes)):
             self.left_alone.add(spec.name, "already quantized; name a target to compress further")
         elif not self._integers.spares(variable.as_read()):
-            return meaning
+            if all(one.metric != "rel_error" for one in target.all_targets):
+                return meaning
+            return replace(meaning, least_magnitude=conventions.least_magnitude(meaning, variable.attributes, blocks()))
         return replace(meaning, traits=replace(meaning.traits, exact=True))
 
     def notes(self) -> list[str]:

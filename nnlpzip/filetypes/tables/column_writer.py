@@ -48,12 +48,15 @@ def _write_coding(out: Writer, name: str, numbers: Numbers, target: Target, deli
     decimals, scaled = _as_integers(numbers)
     if _may_be_lossy(name, numbers, target, delimiter):
         moments = ordinary_moments(numbers.values, MEASURED)
-        allowed = _allowed_error(target, moments)
-        if moments.count and allowed > (0 if scaled is None else 0.75 / 10**decimals):  # Else exact costs no more.
+        allowed = np.broadcast_to(_allowed_errors(target, moments, numbers.values), numbers.values.shape)
+        least_useful = 0 if scaled is None else 0.75 / 10**decimals  # With less, exact costs no more.
+        if moments.count and np.median(allowed[numbers.values != 0]) > least_useful:
             out.append(ColumnCoding.ROUNDED)
             out.float64(moments.low)
             out.float64(moments.high)
-            return replace(from_memory(numbers.values, name, MEASURED), slack=_slack(numbers, target, allowed))
+            array = from_memory(numbers.values, name, MEASURED)
+            slack = _slack(numbers, target, allowed)
+            return replace(array, slack=slack, rounding=float(_roundings(numbers).max() * slack))
     if scaled is None:
         return None
     out.extend((ColumnCoding.SCALED, decimals))
@@ -89,14 +92,23 @@ def _as_integers(numbers: Numbers) -> tuple[int, np.ndarray | None]:
     return decimals, scaled if is_exact else None
 
 
-def _allowed_error(target: Target, moments: Moments) -> float:
+def _allowed_errors(target: Target, moments: Moments, values: np.ndarray) -> np.ndarray | float:
+    """One for all the values, or one for each."""
+    if target.metric == "rel_error":
+        allowed = np.maximum(target.value * np.abs(values), target.floor)
+        return np.where(allowed > 0, allowed, np.inf)  # A zero is exact, so rounding adds nothing to it.
     if target.metric in ("snr", "psnr"):
         scale = moments.deviation if target.metric == "snr" else moments.high - moments.low
         return float(scale * 10 ** (-target.value / 20))
     return np.inf if target.metric == "bits" else target.value
 
 
-def _slack(numbers: Numbers, target: Target, allowed: float) -> float:
+def _roundings(numbers: Numbers) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.asarray(numbers.styles.steps(numbers.values) / 2 + np.abs(np.spacing(numbers.values)))
+
+
+def _slack(numbers: Numbers, target: Target, allowed: np.ndarray) -> float:
     """By how much rounding to the cells' digits may multiply the error.
 
     Rounding adds half a step at most. And it never more than doubles an error, as the original is one of the values
@@ -104,8 +116,8 @@ def _slack(numbers: Numbers, target: Target, allowed: float) -> float:
     """
     styles = numbers.styles
     with np.errstate(all="ignore"):
-        shares = (styles.steps(numbers.values) / 2 + np.abs(np.spacing(numbers.values))) / allowed
-        added = shares.max() if target.metric == "max_error" else np.sqrt(np.mean(shares**2))
+        shares = _roundings(numbers) / allowed
+        added = shares.max() if target.metric in ("max_error", "rel_error") else np.sqrt(np.mean(shares**2))
     if not added < 0.5 or target.metric == "bits":  # A budget does not say how small the error will be.
         return 2 * _SAFETY
     growth = 1 + 10.0 ** -styles.decimals[styles.has_exponent].min(initial=99) / 2  # The step follows the value.
