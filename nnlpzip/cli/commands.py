@@ -46,7 +46,7 @@ def compress(
         option(
             "--set",
             "NAME:TARGET",
-            "Another target for arrays or channels: 'temp*:max-error=0.01', 96:lossless, 'eeg[0-3]:snr=70'. Repeatable.",
+            "Another target for arrays or channels: 'temp*:max-error=0.01', 96:lossless, 'x[0-3]:snr=70'. Repeatable.",
         ),
     ] = None,
     time_axis: Annotated[
