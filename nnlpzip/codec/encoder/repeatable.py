@@ -6,13 +6,14 @@ rest of the encoder, the points for a bound can never change.
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from nnlpzip.codec.bitstream.constants import GEOMETRIC_KNEE_LEVEL, SAFE_INTEGER
 from nnlpzip.codec.bitstream.domain import Domain, float_fields
 from nnlpzip.codec.bitstream.numberings.fixed import FixedLattice, ZerolessLattice
-from nnlpzip.codec.bitstream.numberings.geometric import GeometricLattice
+from nnlpzip.codec.bitstream.numberings.geometric import GeometricLattice, tabulated
 from nnlpzip.codec.encoder.exact.numbered import MAX_FITTED_NUMBER, NumberedSamples
 from nnlpzip.codec.encoder.exact.payloads import encode_numbered
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
@@ -29,6 +30,7 @@ LEVEL_ROUNDING = 2.0**-38  # Of a value. It covers the rounding of levels, which
 LEAST_KNEE = 2.0**-1074
 
 ROUNDING_MARGIN = 1e-9  # Of the bound. It covers the rounding of a float's measured error.
+BLOCK_VALUES = 1 << 14  # So many stay in the cache.
 
 
 def encode_repeatably(frame: Frame, samples: Samples) -> EncodedFrame | None:
@@ -132,23 +134,41 @@ def _on_geometric_lattice(
     """As `_on_fixed_lattice`. It goes by the parts, since working values may have lost the smallest."""
     domain = samples.header.domain
     valid = ~np.isnan(samples.working)
-    values = np.where(valid, samples.parts, domain.high).astype(np.float64)
-    numbers = lattice.numbers(values)
-    points = lattice.points(numbers, _whole_range(domain)).astype(np.float64)
-    allowed = np.maximum(np.abs(values) * target.value, target.floor) * (1 if domain.integer else 1 - ROUNDING_MARGIN)
-    errors = np.abs(points - values)
-    stray = (errors > allowed) | ((errors == allowed) & (errors > 0) & (not domain.integer))  # A denormal rounds up.
-    stray |= lattice.numbers(points) != numbers
-    if not target.floor:
-        stray |= np.signbit(points) != np.signbit(values)  # Negative zero.
-    for fill in fills:
-        stray |= points == float(fill)  # type: ignore[arg-type]
-    stray &= valid
+    parts = np.where(valid, samples.parts, domain.high).reshape(-1)
+    usable_points = partial(_usable_points, lattice, _whole_range(domain), fills)
+    numbers = np.empty(parts.size, np.int64)
+    stray = np.empty(parts.size, bool)
+    for start in range(0, parts.size, BLOCK_VALUES):
+        block = slice(start, start + BLOCK_VALUES)
+        values = parts[block].astype(np.float64)
+        numbers[block] = lattice.numbers(values)
+        points = tabulated(usable_points, numbers[block])
+        stray[block] = ~_is_close(points, values, target, integer=domain.integer)
+    stray = stray.reshape(valid.shape) & valid
     if stray.any():
         samples = samples.sparing(stray)
-    counts = np.abs(numbers[numbers != 0])
-    n_skipped = int(counts.min()) - 1 if counts.size else 0
-    return NumberedSamples(samples, replace(lattice, n_skipped=n_skipped), numbers - np.sign(numbers) * n_skipped)
+    n_skipped = int(np.abs(numbers).min(where=numbers != 0, initial=MAX_FITTED_NUMBER)) - 1
+    numbers -= np.sign(numbers) * n_skipped
+    return NumberedSamples(samples, replace(lattice, n_skipped=n_skipped), numbers.reshape(valid.shape))
+
+
+def _usable_points(
+    lattice: GeometricLattice, domain: Domain, fills: list[np.generic], numbers: np.ndarray
+) -> np.ndarray:
+    """As float64. NaN for one that is a fill value, or that rounding to the type has moved to another number."""
+    points = lattice.points(numbers, domain).astype(np.float64)
+    is_usable = (lattice.numbers(points) == numbers) & ~np.isin(points, np.array(fills, np.float64))
+    return np.where(is_usable, points, np.nan)
+
+
+def _is_close(points: np.ndarray, values: np.ndarray, target: Target, *, integer: bool) -> np.ndarray:
+    errors = np.abs(points - values)
+    allowed = np.maximum(np.abs(values) * target.value, target.floor)
+    if integer:
+        return np.asarray(errors <= allowed)
+    is_within = errors < allowed * (1 - ROUNDING_MARGIN)  # Strictly, since a denormal allowance may have rounded up.
+    is_same = points.view(np.int64) == values.view(np.int64)  # Which a negative zero is not.
+    return np.asarray(is_within | is_same)
 
 
 def _whole_range(domain: Domain) -> Domain:

@@ -1,7 +1,9 @@
 """Numbers values on a fixed lattice whose spacing grows with their size. Like those of `fixed`, it loses something."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -44,10 +46,6 @@ class GeometricLattice:
 
     def points(self, numbers: np.ndarray, domain: Domain) -> np.ndarray:
         """The nearest values of the domain's type within its range."""
-        least, most = int(numbers.min()), int(numbers.max())
-        if most - least + 1 < numbers.size:  # The same values, each computed once.
-            points: np.ndarray = self.points(np.arange(least, most + 1), domain)[numbers - least]
-            return points
         signed = np.where(numbers == 0, self.stand_in, np.copysign(self._magnitudes(numbers), numbers))
         real = signed.clip(float(domain.low), float(domain.high))
         if domain.integer:
@@ -83,4 +81,12 @@ class GeometricLattice:
         return cls(step, knee, stand_in, n_skipped)
 
     def parts(self, numbers: np.ndarray, header: SamplesHeader) -> np.ndarray:
-        return self.points(numbers, header.domain)
+        return tabulated(partial(self.points, domain=header.domain), numbers)
+
+
+def tabulated(function: Callable[[np.ndarray], np.ndarray], numbers: np.ndarray) -> np.ndarray:
+    """`function(numbers)`, computed once for each number if they repeat."""
+    least, most = int(numbers.min()), int(numbers.max())
+    if most - least >= numbers.size:
+        return function(numbers)
+    return function(np.arange(least, most + 1)).take(numbers - least)
