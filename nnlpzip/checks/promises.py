@@ -9,6 +9,7 @@ import numpy as np
 
 from nnlpzip.arrays import STRETCH_SAMPLES, Kind
 from nnlpzip.checks.arrays import ArrayPair, Block
+from nnlpzip.checks.groups import group_pairs, has_groups
 from nnlpzip.codec.encoder.statistics import Summary, even_edges, merged, summarise
 from nnlpzip.pipeline.survey import exact_columns_of
 from nnlpzip.settings import Target
@@ -150,6 +151,8 @@ class PromiseCheck:
 
 
 def faults_of(pair: ArrayPair) -> list[str]:
+    if has_groups(pair):
+        return [fault for group in group_pairs(pair) for fault in faults_of(group)]
     check = PromiseCheck(pair)
     for block in pair.blocks():
         check.add(block)

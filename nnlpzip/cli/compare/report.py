@@ -6,8 +6,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from nnlpzip.archive.entries import walk
+from nnlpzip.checks.groups import has_groups
 from nnlpzip.checks.pairs import FilePair, file_pairs
-from nnlpzip.checks.promises import PromiseCheck
+from nnlpzip.checks.promises import PromiseCheck, faults_of
 from nnlpzip.cli.compare.measure import ArrayErrors
 from nnlpzip.cli.compare.picture import Picture
 from nnlpzip.container.bodies import MemberStart
@@ -127,7 +128,7 @@ def _measure_arrays(pair: FilePair, picture: Picture | None, measured: dict[obje
         for block in arrays.blocks():
             errors.add(block)
             check.add(block)
-        faults += check.faults()
+        faults += faults_of(arrays) if has_groups(arrays) else check.faults()
         key = errors.name if pair.summary.start.format == Format.CSV else index
         if key in measured:
             measured[key].extend(errors)
