@@ -2,7 +2,10 @@
 
 import math
 import re
+import sys
 from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from nnlpzip.container.parts import ArraySource
 from nnlpzip.errors import ArgumentError
@@ -90,7 +93,8 @@ class Recipe:
         if error_scale != 1 and target.metric in ("rmse", "max_error"):
             target = replace(target, value=target.value / error_scale)
         elif error_scale != 1 and target.metric == "rel_error":
-            target = replace(target, value=target.value / array.slack, floor=target.floor / error_scale)
+            share = max(target.value / array.slack - _scaling_rounding(array), 0)
+            target = _with_bounds(target, share, target.floor / error_scale)
         elif array.slack != 1 and target.metric in ("snr", "psnr"):
             target = replace(target, value=target.value + 20 * math.log10(array.slack))
         return self.with_target(target).settings
@@ -146,6 +150,12 @@ def _n_channels(array: ArraySource) -> int:
     return n_columns
 
 
+def _scaling_rounding(array: ArraySource) -> float:
+    """The share by which a reader's scaling may part two floats further. For integers, the slack covers it."""
+    dtype = array.spec.dtype
+    return 2 * float(np.finfo(dtype).eps) if array.unit != 1 and dtype.kind in "fc" else 0.0
+
+
 def _promised(target: Target, array: ArraySource) -> Target:
     """Where a stored zero means another value, a share of what is stored means nothing. A plain bound serves there."""
     if target.channels:
@@ -157,5 +167,10 @@ def _promised(target: Target, array: ArraySource) -> Target:
     least = 0.0 if is_unsigned_pcm else array.least_magnitude
     if least is None:
         return target
-    bound = max(target.floor, target.value * least)
-    return replace(Target.from_keywords(max_error=bound), by_name=target.by_name)
+    return _with_bounds(target, 0.0, max(target.floor, target.value * least))
+
+
+def _with_bounds(target: Target, share: float, floor: float) -> Target:
+    """Either may be zero, and the metric then changes."""
+    plain = Target.from_keywords(rel_error=share, max_error=min(floor, sys.float_info.max))
+    return replace(target, metric=plain.metric, value=plain.value, floor=plain.floor)

@@ -78,6 +78,8 @@ def test_the_bound_is_on_unpacked_values(cli, work, data_model):
     with netCDF4.Dataset("a.nc", "w", format=data_model) as file:
         file.createDimension("n", len(counts))
         file.createVariable("q", "f4", "n")[:] = HUMIDITY
+        file.createVariable("real", "f4", "n")[:] = HUMIDITY
+        file["real"].scale_factor = np.float32(0.3)
         for name, (scale, offset) in packings.items():
             variable = file.createVariable(name, "i2", "n")
             variable[:] = counts
@@ -91,7 +93,7 @@ def test_the_bound_is_on_unpacked_values(cli, work, data_model):
         assert 0.5 < worst_share(after["q"][:], before["q"][:], 0.02, 1e-9) <= 1
         assert 0.5 < worst_share(after["floored"][:], before["floored"][:], 0.01, 0.05) <= 1
         assert worst_share(after["crossing"][:], before["crossing"][:], 0.01) <= 1
-        for name in ("scaled", "warm"):
+        for name in ("scaled", "warm", "real"):
             assert 0.4 < worst_share(after[name][:], before[name][:], 0.01) <= 1
 
 
