@@ -3,19 +3,19 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nnlpzip.cli.console import Console, format_size, printable
 from nnlpzip.cli.plumbing import display_name, ending_on_closed_pipe, open_source
-from nnlpzip.cli.report import EXACT, LOSSY, describe, fidelity, format_accuracy, format_ratio
+from nnlpzip.cli.report import EXACT, LOSSY, describe, fidelity, format_accuracy, format_ratio, rule_words
 from nnlpzip.container import payloads
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberStart, Node
 from nnlpzip.container.formats import Format
 from nnlpzip.container.items import Naming, StoredFrame, read_summaries
 from nnlpzip.container.records import VERSION
-from nnlpzip.container.summary import ArraySummary, MemberSummary, worst
+from nnlpzip.container.summary import ArraySummary, MemberSummary, bytes_by_rule, worst
 from nnlpzip.system.streams import Source
 
 MAX_PLANS_SHOWN = 3
@@ -78,7 +78,8 @@ def _array_line(array: ArraySummary) -> str:
         words.append(f"{8 * array.n_bytes / array.n_values:.2f} bits per sample")
     plans = [plan for plan, _ in (array.plans or Counter()).most_common()]
     shown = " | ".join(plans[:MAX_PLANS_SHOWN]) + " | ..." * (len(plans) > MAX_PLANS_SHOWN)
-    words += [_quality(array.accuracy), f"{array.n_frames:,} frame{'s' * (array.n_frames > 1)} [{shown}]"]
+    words += [_quality(array.accuracy), *rule_words([array])]
+    words += [f"{array.n_frames:,} frame{'s' * (array.n_frames > 1)} [{shown}]"]
     return f"{spec.name}: " * bool(spec.name) + ", ".join(words)
 
 
@@ -97,6 +98,12 @@ def _fidelity_facts(members: list[MemberSummary]) -> dict[str, bool]:
     return {"exact": fidelity(members) == EXACT, "exact_samples": fidelity(members) != LOSSY}
 
 
+def _rule_facts(arrays: Iterable[ArraySummary]) -> dict[str, Any]:
+    """`rule` is the one that set most of the size."""
+    sizes = {rule.name.lower(): n_bytes for rule, n_bytes in bytes_by_rule(arrays).most_common()}
+    return {"rule": next(iter(sizes), None), "bytes_by_rule": sizes}
+
+
 def _file_facts(source: Source, members: list[MemberSummary]) -> dict[str, Any]:
     n_original_bytes = sum(member.n_original_bytes for member in members)
     return {
@@ -104,6 +111,7 @@ def _file_facts(source: Source, members: list[MemberSummary]) -> dict[str, Any]:
         "format_version": max((member.version for member in members), default=VERSION),
         **_size_facts(n_original_bytes, source.position, worst([member.accuracy for member in members])),
         **_fidelity_facts(members),
+        **_rule_facts(array for member in members for array in member.arrays),
         "interrupted": any(member.ending == Ending.INTERRUPTED for member in members),
         "members": [_member_facts(member) for member in members],
     }
@@ -112,7 +120,7 @@ def _file_facts(source: Source, members: list[MemberSummary]) -> dict[str, Any]:
 def _member_facts(member: MemberSummary) -> dict[str, Any]:
     start, original = member.start, member.end and member.end.original
     facts = {"format": _format_name(start), **_size_facts(member.n_original_bytes, member.n_bytes, member.accuracy)}
-    facts |= _fidelity_facts([member])
+    facts |= _fidelity_facts([member]) | _rule_facts(member.arrays)
     if start.path:
         facts = {"path": start.path, **facts, "mode": start.mode, "mtime_ns": start.mtime_ns}
     if start.node == Node.LINK:
@@ -130,6 +138,7 @@ def _array_facts(array: ArraySummary) -> dict[str, Any]:
         "sample_rate": array.spec.sample_rate or None,
         **_size_facts(array.n_sample_bytes, array.n_bytes, array.accuracy),
         "target": str(terms.target) if terms else None,
+        **_rule_facts([array]),
         "frames": array.n_frames,
         "plans": array.plans,
     }

@@ -1,14 +1,28 @@
 """The line that says what became of a file."""
 
+from collections.abc import Iterable
+
+from nnlpzip.arrays import Rule
 from nnlpzip.cli.console import format_size
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, Node
 from nnlpzip.container.formats import Format
-from nnlpzip.container.summary import MemberSummary, worst
+from nnlpzip.container.summary import ArraySummary, MemberSummary, bytes_by_rule, worst
 
 LOSSY = "lossy"
 EXACT_SAMPLES = "exact samples"
 EXACT = "exact"
+LEAST_RULE_SHARE = 0.05  # A rule that set less of the size explains nothing, and is not named.
+RULE_WORDS = {  # Each follows "size set by".
+    Rule.MAPS: "quiet maps",
+    Rule.SLICES: "quiet slices",
+    Rule.TILES: "quiet tiles",
+    Rule.WINDOWS: "quiet passages",
+    Rule.RELATIVE: "the 1% limit on each value",
+    Rule.BANDS: "weak frequency bands",
+    Rule.TOTALS: "totals that must not fall",
+    Rule.WHOLE_NUMBERS: "exact whole numbers",
+}
 
 
 def fidelity(summaries: list[MemberSummary]) -> str:
@@ -33,9 +47,23 @@ def describe(summaries: list[MemberSummary], n_bytes: int, *, restoring: bool = 
         words.insert(0, f"{len(files):,} file{'s' * (len(files) != 1)}" + f" ({n_stored:,} stored)" * bool(n_stored))
     if accuracy:
         words.append("lowest " * (sum(len(summary.arrays) for summary in files) > 1) + format_accuracy(accuracy))
+    if not restoring:
+        words += rule_words(array for summary in files for array in summary.arrays)
     if any(summary.ending == Ending.INTERRUPTED for summary in files):
         words.append("interrupted while recording")
     return ", ".join(words)
+
+
+def rule_words(arrays: Iterable[ArraySummary]) -> list[str]:
+    """One phrase for the rules that set the size, the weightiest first; none if the target's own figure did."""
+    sizes = bytes_by_rule(arrays)
+    least_bytes = LEAST_RULE_SHARE * sizes.total()
+    rules = [rule for rule, n_bytes in sizes.most_common() if rule != Rule.TARGET and n_bytes >= least_bytes]
+    if not rules:
+        return []
+    share = sum(sizes[rule] for rule in rules) / sizes.total()
+    subject = "size" if share > 1 - LEAST_RULE_SHARE else f"{share:.0%} of the size"
+    return [f"{subject} set by {' and '.join(RULE_WORDS[rule] for rule in rules)}"]
 
 
 def format_ratio(n_original_bytes: int, n_bytes: int) -> str:

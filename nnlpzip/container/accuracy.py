@@ -24,6 +24,7 @@ _KIND_BITS = 2
 _PIECEMEAL = 32
 _HAS_TIME_AXIS = 64
 _HAS_CHANNELS = 128
+_BY_NAME = 256
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,9 @@ class Terms:
 
     @classmethod
     def read(cls, reader: Reader) -> "Terms":
-        flags = reader.varint(2 * _HAS_CHANNELS - 1)
+        flags = reader.varint(2 * _BY_NAME - 1)
         code, kind = divmod(flags % _PIECEMEAL, 1 << _KIND_BITS)
-        target = _read_target(reader, code)
+        target = replace(_read_target(reader, code), by_name=bool(flags & _BY_NAME))
         time_axis = reader.varint(MAX_RANK - 1) if flags & _HAS_TIME_AXIS else None
         if flags & _HAS_CHANNELS:
             n_choices = reader.varint(reader.n_left)
@@ -75,6 +76,8 @@ def pack_terms(terms: Terms) -> bytes:
         flags |= _HAS_TIME_AXIS
     if target.channels:
         flags |= _HAS_CHANNELS
+    if target.by_name:
+        flags |= _BY_NAME
     writer = Writer()
     writer.varint(flags)
     _write_figures(writer, target)

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from nnlpzip.arrays import Rule
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.container import payloads
 from nnlpzip.container.accuracy import Accuracy
@@ -13,6 +14,7 @@ from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, read_frame_
 from nnlpzip.container.dtypes import coded_dtype
 from nnlpzip.container.parts import region_shape
 from nnlpzip.container.records import VERSION, Record, Type, read_record_at, read_records
+from nnlpzip.container.rules import without_rule
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.container.tiling import Place
 from nnlpzip.errors import CorruptError, LimitError
@@ -27,6 +29,7 @@ class StoredFrame:
     accuracy: Accuracy | None
     payload: memoryview
     model: bytes | None
+    rule: Rule = field(default=Rule.TARGET, kw_only=True)
 
     def decode(self) -> np.ndarray:
         """The values, in the type that `coded_dtype` gives."""
@@ -67,7 +70,8 @@ def parse_frame(record: Record, model: bytes | None) -> StoredFrame:
             raise CorruptError("it should hold samples")
         reader = Reader(record.body)
         place, accuracy = read_frame_head(reader, record.version)
-        return StoredFrame(record, place, accuracy, reader.rest(), model)
+        payload, rule = without_rule(reader.rest(), record.version)
+        return StoredFrame(record, place, accuracy, payload, model, rule=rule)
 
 
 def parse_model(record: Record) -> bytes:
@@ -126,7 +130,7 @@ def read_summaries(source: Source, plan_of: Callable[[StoredFrame], str] | None 
         elif isinstance(content, MemberEnd):
             members[-1].end = content
         elif isinstance(content, StoredFrame):
-            array = members[-1].add_frame(content.place, content.accuracy, item.n_bytes)
+            array = members[-1].add_frame(content.place, content.accuracy, content.rule, item.n_bytes)
             if plan_of:
                 array.plans = array.plans or Counter()
                 array.plans[plan_of(content)] += 1

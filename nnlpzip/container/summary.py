@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from nnlpzip.arrays import Rule
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
 from nnlpzip.container.formats import ALWAYS_VERBATIM
@@ -21,6 +23,7 @@ class ArraySummary:
     n_bytes: int = 0
     n_values: int = 0
     plans: Counter[str] | None = None
+    bytes_by_rule: Counter[Rule] = field(default_factory=Counter)  # Of the frames whose size each rule set.
 
     @property
     def is_complete(self) -> bool:
@@ -39,7 +42,7 @@ class MemberSummary:
     n_bytes: int = 0
     version: int = VERSION
 
-    def add_frame(self, place: Place, accuracy: Accuracy | None, n_bytes: int) -> ArraySummary:
+    def add_frame(self, place: Place, accuracy: Accuracy | None, rule: Rule, n_bytes: int) -> ArraySummary:
         if place.number == 0 or not self.arrays:
             self.arrays.append(ArraySummary(place.spec))
         array = self.arrays[-1]
@@ -47,6 +50,7 @@ class MemberSummary:
         array.accuracy = accuracy  # Each frame records that of the array so far.
         array.n_frames += 1
         array.n_bytes += n_bytes
+        array.bytes_by_rule[rule] += n_bytes
         array.n_values += math.prod(region_shape(place.region))
         return array
 
@@ -70,6 +74,13 @@ class MemberSummary:
     @property
     def accuracy(self) -> Accuracy | None:
         return worst([array.accuracy for array in self.arrays])
+
+
+def bytes_by_rule(arrays: Iterable[ArraySummary]) -> Counter[Rule]:
+    total = Counter[Rule]()
+    for array in arrays:
+        total.update(array.bytes_by_rule)
+    return total
 
 
 def worst(accuracies: list[Accuracy | None]) -> Accuracy | None:

@@ -56,7 +56,7 @@ class Member:
         content = decoded.item.content
         self.summary.n_bytes += decoded.item.n_bytes
         if isinstance(content, StoredFrame):
-            self.summary.add_frame(content.place, content.accuracy, decoded.item.n_bytes)
+            self.summary.add_frame(content.place, content.accuracy, content.rule, decoded.item.n_bytes)
         elif isinstance(content, MemberEnd):
             self.summary.end = content
         return decoded

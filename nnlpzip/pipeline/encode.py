@@ -163,7 +163,7 @@ class FrameCutter:
     def _run(self, place: Place, code: Callable[[], EncodedFrame]) -> CodedFrame:
         with delaying_forks():
             encoded = code()
-        return CodedFrame(place, encoded.payload, self._as_restored(encoded.quality), self._terms)
+        return CodedFrame(place, encoded.payload, self._as_restored(encoded.quality), self._terms, encoded.rule)
 
     def _as_restored(self, quality: Quality) -> Quality:
         """At worst, the quality once the values are back in their file."""

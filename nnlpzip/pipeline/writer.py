@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from nnlpzip.arrays import Rule
 from nnlpzip.codec.encoder.frame import Quality
 from nnlpzip.container.accuracy import Accuracy, Terms
 from nnlpzip.container.bodies import MemberEnd, MemberStart, pack_frame_head
 from nnlpzip.container.index import IndexBuilder
 from nnlpzip.container.records import Type, seal
+from nnlpzip.container.rules import with_rule
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.container.tiling import Place
 from nnlpzip.limits import MAX_MODEL_BYTES, MAX_RECORD_BYTES, check_limit
@@ -19,6 +21,7 @@ class CodedFrame:
     payload: bytes
     quality: Quality
     terms: Terms | None = None  # Of its array. Only a lossy one needs them.
+    rule: Rule = Rule.TARGET
 
 
 Piece = MemberStart | bytes | CodedFrame | MemberEnd  # Bytes are packed already.
@@ -74,8 +77,9 @@ class StreamWriter:
         self._quality = quality
         accuracy = None if quality.exact else Accuracy(quality.snr_db, quality.max_error, frame.terms)
         head = pack_frame_head(place, accuracy)
-        n_bytes = self._record(Type.SAMPLES, head, frame.payload, final=final, tile=(place.number, place.first_row))
-        self.summary.add_frame(place, accuracy, n_bytes)
+        payload = with_rule(frame.payload, frame.rule)
+        n_bytes = self._record(Type.SAMPLES, head, payload, final=final, tile=(place.number, place.first_row))
+        self.summary.add_frame(place, accuracy, frame.rule, n_bytes)
 
     def _record(self, type: Type, *body: bytes | bytearray, final: bool = False, tile: tuple[int, ...] = ()) -> int:
         record = seal(type, max(self._n_members - 1, 0), self._n_records, *body, last=final and not self._needs_index)

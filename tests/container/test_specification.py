@@ -55,7 +55,8 @@ def frame(body):
     corner = np.multiply(np.unravel_index(number % math.prod(grid), grid, "F" if flags & 1 else "C"), tile)
     sides = tuple(np.minimum(tile, shape - corner).tolist())
     corner[0] += first_row
-    return number, first_row, corner, decode_frame(body.read(), sides, dtype)
+    payload = bytes([body.read(1)[0] % 16]) + body.read()
+    return number, first_row, corner, decode_frame(payload, sides, dtype)
 
 
 def check_stream(blob, expected):
