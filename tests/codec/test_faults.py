@@ -98,7 +98,8 @@ def targets_for(array, exact):
     values = promises.as_parts(array if exact is None else array[~exact])
     values = values[np.isfinite(values)]
     error = max(float(promises.rms(values - values.mean()) / 100), 1e-322) if values.size else 1
-    return [{}, {"snr": 35}, {"psnr": 60}, {"rmse": error}, {"max_error": error}, {"bits": 5}, {"lossless": True}]
+    targets = [{}, {"snr": 35}, {"psnr": 60}, {"rmse": error}, {"max_error": error}, {"bits": 5}, {"lossless": True}]
+    return [*targets, {"rel_error": 0.004}, {"rel_error": 0.004, "max_error": error}]
 
 
 @pytest.mark.filterwarnings("error")
@@ -202,7 +203,7 @@ def test_a_tone_at_60_khz_and_above_full_scale_is_kept(cli):
     tone = 3 * np.sin(2 * np.pi * 60 / 192 * np.arange(20000)).astype("f4") + STREAM.repeat(7)[:20000] / 50
     soundfile.write(original := io.BytesIO(), tone, 192000, "FLOAT", format="WAV")
     restored = cli("d", stdin=cli("c", stdin=original.getvalue()).stdout).stdout
-    promises.check(tone, soundfile.read(io.BytesIO(restored), dtype="float32")[0], {}, kind="stream")
+    promises.check(tone, soundfile.read(io.BytesIO(restored), dtype="float32")[0], {}, kind="audio")
 
 
 @pytest.mark.parametrize("size", [1, 7, 100, 50000])

@@ -1,28 +1,26 @@
-"""Seeded random arrays, masks, fills, frames, writers, targets and efforts. Set NNLPZIP_CASES=20000 for a long run."""
+"""Seeded random arrays, masks, fills, frames, writers, targets and efforts.
+
+A failure names its rules and seeds. Run one with NNLPZIP_SEED=123, and set NNLPZIP_CASES=20000 for a long run.
+"""
 
 import os
-from unittest import mock
+from functools import partial
 
 import ml_dtypes
 import numpy as np
 import promises
 import pytest
+from cases import pick, run_seeds, through_a_writer, tiny_frames
 
 import nnlpzip
-from nnlpzip import arrays
 from nnlpzip.api import compress_with
 from nnlpzip.arrays import ArrayTraits
 from nnlpzip.codec.encoder.kinds import classify
-from nnlpzip.pipeline import appender, tiling
 from nnlpzip.settings import Settings, Target
 
 N_CASES, N_BATCHES = int(os.environ.get("NNLPZIP_CASES", "600")), 20
 FLOATS = ["f4"] * 6 + ["f8"] * 3 + ["f2", ml_dtypes.bfloat16, "c8", "c16"]
 INTEGERS = ["i1", "u1", "i2", "i2", "u2", "i4", "u4", "i8", "u8", "?"]
-
-
-def pick(rng, choices):
-    return choices[rng.integers(len(choices))]
 
 
 def random_shape(rng):
@@ -99,7 +97,8 @@ def random_target(rng, array):
     )
     db, bits = rng.uniform(1, pick(rng, [70, 70, 160])), 2 ** rng.uniform(-2, 5.3)
     targets = [{}, {"snr": db}, {"psnr": db}, {"rmse": error}, {"max_error": error}, {"bits": bits}, {"lossless": True}]
-    return pick(rng, targets)
+    share = 10 ** rng.uniform(-pick(rng, [4, 4, 16]), -0.1)
+    return pick(rng, [*targets, {}, {"rel_error": share}, {"rel_error": share, "max_error": error}])
 
 
 def with_markers(rng, array):
@@ -116,23 +115,6 @@ def with_markers(rng, array):
     array = array.copy()
     array.flat[cells] = -1e30 if is_fill else peak * rng.uniform(1e4, 1e7, count)
     return array, array.flat[cells]
-
-
-def tiny_frames(n_values):
-    """So that even a small array has several."""
-    frame_shape = tiling.frame_shape
-    heavy = arrays.MAX_FRAME_BYTES // n_values
-    return mock.patch.object(tiling, "frame_shape", lambda shape, itemsize, kind: frame_shape(shape, heavy, kind))
-
-
-def through_a_writer(rng, array, options, folder):
-    cuts = np.sort(rng.integers(0, len(array) + 1, rng.integers(6)))
-    with nnlpzip.open(folder / "a.nlz", "w", **options) as writer:
-        for block in np.split(array, cuts):
-            writer.append(block)
-            if rng.random() < 0.6:
-                writer.flush()
-    return (folder / "a.nlz").read_bytes()
 
 
 def with_a_mask(rng, array, options):
@@ -168,7 +150,7 @@ def run_case(seed, folder):
     n_frames = pick(rng, [1, 1, 2, 3, 6])
     untouched, expected, kind = array.tobytes(), array, classify(array.shape, array).name.lower()
     try:
-        with tiny_frames(max(array.size // n_frames, 1)), mock.patch.object(appender, "SAMPLE_VALUES", 1):
+        with tiny_frames(max(array.size // n_frames, 1)):
             if route == "writer":
                 blob, kind = through_a_writer(rng, array, options, folder), None
             elif route == "mask":
@@ -194,9 +176,4 @@ def run_case(seed, folder):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("batch", range(N_BATCHES))
 def test_the_promise_holds(batch, tmp_path):
-    for seed in range(batch, N_CASES, N_BATCHES):
-        try:
-            run_case(seed, tmp_path)
-        except Exception as error:
-            error.add_note(f"seed {seed}")
-            raise
+    run_seeds(partial(run_case, folder=tmp_path), range(batch, N_CASES, N_BATCHES))
