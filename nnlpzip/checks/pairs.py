@@ -12,7 +12,7 @@ from pathlib import Path
 
 from nnlpzip.archive.destinations import is_original
 from nnlpzip.archive.unpack import restore_member
-from nnlpzip.arrays import ArrayTraits
+from nnlpzip.arrays import ArrayTraits, Kind
 from nnlpzip.checks.arrays import ArrayPair
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import MemberStart, Node
@@ -82,7 +82,10 @@ class FilePair:
         file_format = self.summary.start.format
         if file_format == Format.RAW:
             array = self.summary.arrays[0]
-            yield array_at(source, replace(array.spec, shape=array.shape), ArrayTraits())
+            terms = array.accuracy.terms if array.accuracy else None
+            # Whether --shape was given is not recorded, so a stream is held to the promises of a recording.
+            traits = ArrayTraits(Kind.STREAM if terms and terms.kind == Kind.STREAM else None)
+            yield array_at(source, replace(array.spec, shape=array.shape), traits)
         elif file_format == Format.CSV:
             from nnlpzip.filetypes.tables.csv import numeric_columns
 

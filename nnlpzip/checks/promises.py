@@ -1,82 +1,104 @@
 """Checks the promises of docs/targets.md on decoded values. It shares no measurement with the encoder's search."""
 
-import itertools
-import math
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
-from nnlpzip.arrays import STRETCH_SAMPLES, Kind
+from nnlpzip.arrays import Kind
 from nnlpzip.checks.arrays import ArrayPair, Block
+from nnlpzip.checks.cells import PlateauWatch, RelativeWatch, TotalWatch, WholeNumberWatch
 from nnlpzip.checks.groups import group_pairs, has_groups
-from nnlpzip.codec.encoder.statistics import Summary, even_edges, merged, summarise
+from nnlpzip.checks.regions import LEAST_FLOAT, TOLERANCE, ErrorSums, RegionWatch
+from nnlpzip.codec.encoder.specials.columns import spares_columns
+from nnlpzip.container.accuracy import Terms
 from nnlpzip.pipeline.survey import exact_columns_of
 from nnlpzip.settings import Target
 
-LINE_SHORTFALL_DB = 20.0  # Allowed to a row, a column or a leading slice.
-TOLERANCE = 1 + 1e-9  # For the rounding of our own sums.
-LEAST_FLOAT = 2.0**-1073  # Denormal statistics are rounded to this.
 RECORDED_TOLERANCE = 1 + 2.0**-11  # A file keeps only the leading bits of its largest error,
 LEAST_RECORDED = 2.0**-1034  # and none below this.
+KEEPING_PLATEAUS = ("snr", "max_error", "rel_error")
 
 
-@dataclass
-class _Sums:
-    """Of a set of regions, with the errors of the same cells."""
+class RuleWatch(Protocol):
+    def add(self, block: Block) -> None: ...
 
-    signal: Summary
-    errors: Summary
-    n_cells: int  # In each region, special or not.
+    def faults(self) -> Iterator[str]: ...
 
-    @classmethod
-    def of(cls, original: np.ndarray, errors: np.ndarray) -> "_Sums":
-        """Both are (region, cell)."""
-        edges = even_edges(original.size, len(original))
-        signal = summarise(np.ascontiguousarray(original), edges)
-        return cls(signal, summarise(np.ascontiguousarray(errors), edges), original.shape[1])
 
-    def __add__(self, other: "_Sums") -> "_Sums":
-        return _Sums(merged(self.signal, other.signal), merged(self.errors, other.errors), self.n_cells + other.n_cells)
+class LabelWatch:
+    """The channels and columns that hold timestamps or labels."""
 
-    def lowest_snr_db(self) -> float:
-        rms = self.errors.rms / TOLERANCE - LEAST_FLOAT
-        deviations = self.signal.deviations + LEAST_FLOAT
-        return float(20 * (np.log10(deviations[rms > 0]) - np.log10(rms[rms > 0])).min(initial=math.inf))
+    def __init__(self, pair: ArrayPair, terms: Terms) -> None:
+        self._layout = pair.layout
+        # In pieces, early setbacks may have ruled a clock out.
+        self._columns = exact_columns_of(
+            pair.layout, pair.original.read, pair.ordinary, strict=terms.piecemeal, named=terms.target.named
+        )
+        self._n_changed = 0
+
+    def add(self, block: Block) -> None:
+        if not self._columns.any():
+            return
+        columns = self._columns[self._layout.watched_in(block.region)]
+        errors = block.errors.swapaxes(0, 1) if self._layout.kind == Kind.CHANNELS else block.errors
+        self._n_changed += int(np.sum(np.abs(errors.reshape(-1, columns.size)[:, columns]) > 0))
+
+    def faults(self) -> Iterator[str]:
+        if self._n_changed:
+            yield f"{self._n_changed:,} timestamps or labels changed"
+
+
+def _rule_watches(pair: ArrayPair) -> Iterator[RuleWatch]:
+    """For what is promised beside the target's own figure."""
+    if not pair.terms:
+        return
+    target = pair.terms.target
+    dtype = pair.original.spec.dtype
+    if target.metric in KEEPING_PLATEAUS:
+        yield PlateauWatch(pair)
+    # The published codec has a fixed rate and spares nothing, and the terms do not say whether `bits` meant it.
+    if spares_columns(target, pair.layout.n_watched) and target.metric != "bits":
+        yield LabelWatch(pair, pair.terms)
+    if target.named or pair.original.traits.pcm or dtype.kind in "biu":
+        return
+    yield WholeNumberWatch(pair)
+    if dtype.kind != "c":  # Complex values have neither an order nor a sign.
+        yield TotalWatch(pair)
+        yield RelativeWatch()
 
 
 class PromiseCheck:
     """Give it every block of the pair, and then ask for the faults."""
 
-    def __init__(self, pair: ArrayPair) -> None:
+    def __init__(self, pair: ArrayPair, *, measuring: bool = False) -> None:
+        """If `measuring`, it finds the worst regions even where nothing is promised of them."""
         self._pair = pair
         self._target = pair.terms.target if pair.terms else None
+        metric = self._target.metric if self._target else None
         self._is_exact = True
         self._n_specials_changed = 0
         self._n_strays = 0
-        self._total: _Sums | None = None
-        self._unfinished: dict[Hashable, _Sums] = {}
-        self._lowest_snr_db: dict[str, float] = {}  # By the kind of region.
-        self._exact_columns = np.zeros(0, bool)
-        self._n_labels_changed = 0
-        if pair.terms and not pair.terms.target.named and pair.has_numbers:
-            strict = pair.terms.piecemeal  # Early setbacks may have ruled a clock out.
-            self._exact_columns = exact_columns_of(pair.layout, pair.original.read, pair.ordinary, strict=strict)
+        self._parts: ErrorSums | None = None  # The whole array, or its real and its imaginary part.
+        self._watches = list(_rule_watches(pair)) if pair.has_numbers else []
+        self._relative = RelativeWatch(self._target.floor) if self._target and metric == "rel_error" else None
+        self.regions = RegionWatch(pair) if pair.has_numbers and (measuring or metric == "snr") else None
 
     def add(self, block: Block) -> None:
         self._is_exact &= block.is_exact
         self._n_specials_changed += block.n_specials_changed
         self._n_strays += block.n_strays
+        if self.regions:
+            self.regions.add(block)
         if not self._pair.recorded or not self._pair.has_numbers:
             return
-        sums = _Sums.of(block.original.reshape(1, -1), block.errors.reshape(1, -1))
-        self._total = self._total + sums if self._total else sums
-        if self._exact_columns.any():
-            columns = self._exact_columns[self._pair.layout.columns_in(block.region)]
-            self._n_labels_changed += int(np.sum(np.abs(block.errors.reshape(-1, columns.size)[:, columns]) > 0))
-        if self._target and self._target.metric == "snr":
-            for name, place, n_cells, sums in self._regions(block):
-                self._add_regions(name, place, n_cells, sums)
+        n_parts = self._pair.layout.n_parts
+        sums = ErrorSums.of(block.original.reshape(-1, n_parts).T, block.errors.reshape(-1, n_parts).T)
+        self._parts = self._parts + sums if self._parts else sums
+        if self._relative:
+            self._relative.add(block)
+        for watch in self._watches:
+            watch.add(block)
 
     def faults(self) -> list[str]:
         name = self._pair.original.spec.name
@@ -92,62 +114,34 @@ class PromiseCheck:
             yield f"{self._n_specials_changed:,} values changed that are NaN, infinite, fill values or lone extremes"
         if self._n_strays:
             yield f"{self._n_strays:,} values left the range of the original, or became fill values"
-        if self._n_labels_changed:
-            yield f"{self._n_labels_changed:,} timestamps or labels changed"
-        if self._total is None or not self._total.errors.counts[0]:
+        for watch in self._watches:
+            yield from watch.faults()
+        if self._parts is None or not self._parts.errors.counts.any():
             return
-        largest = max(self._total.errors.highs[0], -self._total.errors.lows[0])
+        largest = max(self._parts.errors.highs.max(), -self._parts.errors.lows.min())
         if self._target:
-            yield from self._target_faults(self._target, self._total, largest)
+            for breach in self._breaches(self._target, self._parts, largest):
+                yield f"{self._target} does not hold: {breach}"
         if largest > recorded.max_error * RECORDED_TOLERANCE + LEAST_RECORDED:
             yield f"its largest error is {largest:.6g}, but the file records {recorded.max_error:.4g}"
 
-    def _target_faults(self, target: Target, total: _Sums, largest: float) -> Iterator[str]:
-        broken = f"{target} does not hold"
-        rmse = float(total.errors.rms[0])
+    def _breaches(self, target: Target, parts: ErrorSums, largest: float) -> Iterator[str]:
         if target.metric == "max_error" and largest > target.value * TOLERANCE:
-            yield f"{broken}: a value is off by {largest:.6g}"
-        if target.metric == "rmse" and rmse > target.value * TOLERANCE + LEAST_FLOAT:
-            yield f"{broken}: the error is {rmse:.6g}"
-        if target.metric == "psnr":
-            half_range = total.signal.highs[0] / 2 - total.signal.lows[0] / 2 + LEAST_FLOAT
-            if rmse / 2 > half_range * 10 ** (-target.value / 20) * TOLERANCE + LEAST_FLOAT:
-                yield f"{broken}: it is {20 * math.log10(half_range / (rmse / 2)):.2f} dB"
-        if target.metric == "snr":
-            for name, snr_db in ({"the array": total.lowest_snr_db()} | self._lowest_snr_db).items():
-                shortfall_db = LINE_SHORTFALL_DB if name in ("a row", "a column", "a slice") else 0
-                if snr_db < target.value - shortfall_db:
-                    yield f"{broken}: {name} has {snr_db:.2f} dB"
-
-    def _regions(self, block: Block) -> Iterator[tuple[str, Hashable, int, _Sums]]:
-        """The regions that the block touches: their kind, which they are, their full size, and this block's sums."""
-        shape, layout = self._pair.shape or (1,), self._pair.layout
-        rows = block.region[0] if block.region else slice(0, 1)
-        both = [cells.reshape(rows.stop - rows.start, -1) for cells in (block.original, block.errors)]
-        columns = layout.columns_in(block.region)
-        if layout.kind == Kind.STREAM:
-            borders = range(rows.start - rows.start % STRETCH_SAMPLES + STRETCH_SAMPLES, rows.stop, STRETCH_SAMPLES)
-            for start, stop in itertools.pairwise([rows.start, *borders, rows.stop]):
-                number = start // STRETCH_SAMPLES
-                length = min(STRETCH_SAMPLES, shape[0] - number * STRETCH_SAMPLES)
-                channels = (cells[start - rows.start : stop - rows.start].T for cells in both)
-                yield "a stretch of a channel", (number, columns.start), length, _Sums.of(*channels)
-            return
-        yield "a row" if layout.kind == Kind.MATRIX else "a slice", rows.start, layout.n_columns, _Sums.of(*both)
-        if layout.kind == Kind.MATRIX:
-            yield "a column", columns.start, shape[0], _Sums.of(*(cells.T for cells in both))
-        if layout.n_parts > 1:
-            parts = (cells.reshape(-1, layout.n_parts).T for cells in both)
-            yield "the real or imaginary part", 0, math.prod(shape), _Sums.of(*parts)
-
-    def _add_regions(self, name: str, place: Hashable, n_cells: int, sums: _Sums) -> None:
-        """Regions are judged and forgotten as soon as they are complete."""
-        if (name, place) in self._unfinished:
-            sums += self._unfinished.pop((name, place))
-        if sums.n_cells < n_cells:
-            self._unfinished[name, place] = sums
-        else:
-            self._lowest_snr_db[name] = min(self._lowest_snr_db.get(name, math.inf), sums.lowest_snr_db())
+            yield f"a value is off by {largest:.6g}"
+        if self._relative:
+            yield from self._relative.breaches_of(target.value)
+        if target.metric == "rmse":
+            rmse = parts.errors.rms.max()
+            if rmse > target.value * TOLERANCE + LEAST_FLOAT:
+                yield f"the error is {rmse:.6g}"
+        if target.metric in ("snr", "psnr"):
+            names = ["the real part", "the imaginary part"] if self._pair.layout.n_parts > 1 else ["the array"]
+            figures = parts.snrs_db() if target.metric == "snr" else parts.psnrs_db()
+            yield from (f"{name} has {db:.2f} dB" for name, db in zip(names, figures, strict=True) if db < target.value)
+        if target.metric == "snr" and self.regions:
+            for name, worst in self.regions.worst.items():
+                if worst.snr_db < target.value - worst.shortfall_db:
+                    yield f"the {name} {worst.index(self._pair.shape)} has {worst.snr_db:.2f} dB"
 
 
 def faults_of(pair: ArrayPair) -> list[str]:

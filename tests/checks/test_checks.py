@@ -1,6 +1,7 @@
 """`compare` and `verify` fail when, and only when, an original should not be deleted."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -59,9 +60,13 @@ BREACHES = {
     "rmse=0.01 does not hold": (FIELD, {"rmse": 0.01}, jittered(..., 0.011)),
     "psnr=60 does not hold": (FIELD, {"psnr": 60}, jittered(..., np.ptp(FIELD) * 0.0011)),
     "the array has 39.": (FIELD, {"snr": 40}, jittered(..., FIELD.std() * 0.011)),
-    "a slice has": (quiet(FIELD, 2), {"snr": 40}, jittered(2, 0.001)),
-    "a stretch of a channel has": (quiet(STREAM, np.s_[65536:, 1]), {"snr": 40}, jittered(np.s_[65536:, 1], 2e-6)),
-    "a column has": (quiet(MATRIX, np.s_[:, 7]), {"snr": 40}, jittered(np.s_[:, 7], 2e-5)),
+    "the map [2, :, :] has": (quiet(FIELD, 2), {"snr": 40}, jittered(2, 0.001)),
+    "the stretch [65536:70000, 1] has": (
+        quiet(STREAM, np.s_[65536:, 1]),
+        {"snr": 40},
+        jittered(np.s_[65536:, 1], 2e-6),
+    ),
+    "the slice [:, 7] has": (quiet(MATRIX, np.s_[:, 7]), {"snr": 40}, jittered(np.s_[:, 7], 2e-5)),
     "imaginary part has": (FIELD + 1e-3j * FIELD, {"snr": 40}, lambda array: array.real + 0.98j * array.imag),
     "1 values changed that are NaN": (changed(FIELD, (1, 2, 3), lambda _: np.nan), {}, np.nan_to_num),
     "or lone extremes": (changed(FIELD, (1, 2, 3), lambda _: 1e6), {"max_error": 1}, jittered((1, 2, 3), 0.5)),
@@ -77,12 +82,19 @@ def test_each_broken_promise_is_found(cli, faulty_codec, message):
     np.save("a.npy", array)
     nnlpzip.compress(array, verify=True, **target)
     faulty_codec(spoil)
-    with pytest.raises(nnlpzip.VerifyError, match=message):
+    with pytest.raises(nnlpzip.VerifyError, match=re.escape(message)):
         nnlpzip.compress(array, verify=True, **target)
     Path("a.nlz").write_bytes(nnlpzip.compress(array, **target))
     result = cli("compare", "a.npy", "a.nlz", "--json")
     assert result.code == 1 and message in result.stderr
     assert any(message in problem["reason"] for problem in json.loads(result.stdout)["problems"])
+
+
+def test_labels_may_change_where_a_target_names_their_array(cli):
+    np.savez("a.npz", table=TABLE)
+    assert cli("c", "a.npz", "--set", "table:rmse=0.5", "--verify").code == 0
+    (table,) = json.loads(cli("compare", "a.npz", "a.npz.nlz", "--json").stdout)["files"][0]["arrays"]
+    assert table["channels"][0]["max_error"] > 0
 
 
 def test_bytes_that_do_not_decode_are_found(monkeypatch):

@@ -99,3 +99,50 @@ def test_mistakes_are_explained(cli, tmp_path):
         assert result.code == 1
         assert message in result.stderr
     assert (tmp_path / "a.png").read_text() == "mine"
+
+
+def spoilt_volume():
+    """The last map is quiet and has most of the error. One zero changes, and one small value doubles."""
+    original = np.random.default_rng(0).standard_normal((5, 20, 30))
+    original[4] *= 0.1 / original[4].std()
+    original[0, 0, :2] = 0, 1e-9
+    errors = np.zeros(original.shape)
+    errors[4] = original[4] * 0.01
+    errors[0, 0, :2] = 1e-9
+    return original, original + errors
+
+
+def test_the_worst_regions_and_values_are_named(cli, tmp_path):
+    original, decoded = spoilt_volume()
+    report = compare_arrays(cli, tmp_path, original, decoded)
+    worst = {
+        "index": "[4, :, :]",
+        "snr_db": pytest.approx(20 * np.log10(0.1 / np.sqrt(np.mean(original[4] ** 2))) + 40),
+    }
+    assert (report["worst_map"], report["worst_slice"], report["worst_window"]) == (worst, worst, None)
+    assert (report["max_rel_error"], report["zeros_changed"]) == (pytest.approx(1), 1)
+    rows = [
+        line.split() for line in cli("compare", tmp_path / "a.npy", tmp_path / "a.nlz").stdout.decode().splitlines()
+    ]
+    assert rows[2][-2:] == ["1", "1"]
+    assert rows[3] == ["worst", "map", "[4,", ":,", ":]", f"{report['worst_map']['snr_db']:.2f}"]
+
+
+def test_the_worst_window_is_named(cli, tmp_path):
+    original = np.random.default_rng(0).standard_normal((5000, 2))
+    decoded = original + 0.001
+    decoded[1024:1536, 1] += 0.099
+    snr_db = pytest.approx(20 * np.log10(original[1024:1536, 1].std() / 0.1))
+    report = compare_arrays(cli, tmp_path, original, decoded)
+    assert report["worst_window"] == {"index": "[1024:1536, 1]", "snr_db": snr_db}
+
+
+@pytest.mark.parametrize(("axes", "index"), [((0, 1, 2), "[4, :, :]"), ((1, 2, 0), "[:, :, 4]")])
+def test_the_plot_draws_the_worst_slice(cli, tmp_path, monkeypatch, axes, index):
+    drawn = []
+    monkeypatch.setattr("nnlpzip.cli.compare.picture._draw_slice", lambda _, excerpt: drawn.append(excerpt))
+    original, decoded = spoilt_volume()
+    compare_arrays(cli, tmp_path, *(np.ascontiguousarray(array.transpose(axes)) for array in (original, decoded)))
+    compare(cli, tmp_path / "a.npy", tmp_path / "a.nlz", "--plot", tmp_path / "a.png", code=1)
+    assert f"worst slice {index}" in drawn[0].title
+    assert np.array_equal(drawn[0].original, original[4])

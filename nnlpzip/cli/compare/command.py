@@ -14,8 +14,17 @@ from nnlpzip.errors import ArgumentError
 
 MAX_CHANNELS_SHOWN = 16
 _IMAGE_FORMATS = ("png", "svg", "pdf")
-_COLUMNS = {"ratio": ".2f", "snr_db": ".2f", "psnr_db": ".2f", "max_error": ".4g", "bias": ".2g"}
-_HEADINGS = ["", "ratio", "SNR dB", "PSNR dB", "largest error", "bias"]
+_COLUMNS = {  # The heading and the style of each figure.
+    "ratio": ("ratio", ".2f"),
+    "snr_db": ("SNR dB", ".2f"),
+    "psnr_db": ("PSNR dB", ".2f"),
+    "max_error": ("largest error", ".4g"),
+    "bias": ("bias", ".2g"),
+    "max_rel_error": ("largest relative", ".3g"),
+    "zeros_changed": ("zeros changed", ","),
+}
+_HEADINGS = ["", *(heading for heading, _ in _COLUMNS.values())]
+_REGIONS_SHOWN = ("map", "slice", "window")  # Tiles and stretches are in the JSON.
 
 
 def compare(
@@ -30,8 +39,9 @@ def compare(
 ) -> None:
     """Measure the errors of a compressed file against its original.
 
-    Gives the ratio, SNR, PSNR, largest error and bias of each array and channel. Run it before deleting: it exits
-    with 1, and says why, if an original is not what was compressed, is not in the archive, or breaks a promise.
+    Gives the ratio, SNR, PSNR, largest error and bias of each array and channel; and each array's largest relative
+    error, zeros changed, and worst map, slice and window. Run it before deleting: it exits with 1, and says why,
+    if an original is not what was compressed, is not in the archive, or breaks a promise.
     """
     console = Console()
     with console.attempting(str(compressed)):
@@ -82,6 +92,10 @@ def _file_rows(file: dict[str, Any]) -> Iterator[list[str]]:
         yield [label, *_cells(array)[:1], "exact"] if array["exact"] else [label, *_cells(array)]
         if array["special_values_changed"]:
             yield [f"    {array['special_values_changed']:,} special values DIFFER"]
+        for name in _REGIONS_SHOWN:
+            if worst := array[f"worst_{name}"]:
+                snr_db = "-inf" if worst["snr_db"] is None else f"{worst['snr_db']:.2f}"
+                yield [f"    worst {name} {worst['index']}", "", snr_db]
         channels = [] if array["exact"] else array["channels"]
         yield from ([f"    {channel['name']}", *_cells(channel)] for channel in channels[:MAX_CHANNELS_SHOWN])
         if len(channels) > MAX_CHANNELS_SHOWN:
@@ -89,4 +103,4 @@ def _file_rows(file: dict[str, Any]) -> Iterator[list[str]]:
 
 
 def _cells(figures: dict[str, Any]) -> list[str]:
-    return ["" if figures.get(key) is None else format(figures[key], style) for key, style in _COLUMNS.items()]
+    return ["" if figures.get(key) is None else format(figures[key], style) for key, (_, style) in _COLUMNS.items()]

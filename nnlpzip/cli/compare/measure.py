@@ -1,13 +1,17 @@
 """Error statistics per array and channel, gathered block by block."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from nnlpzip.checks.arrays import ArrayPair, Block
+from nnlpzip.checks.cells import RelativeWatch
+from nnlpzip.checks.regions import WorstRegion
 from nnlpzip.codec.encoder.frame import Moments, Quality
+
+REGION_NAMES = ("map", "slice", "tile", "stretch", "window")
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,7 @@ class Errors:
         has_peak = quality.rmse and half_range > 0
         psnr = 20 * (math.log10(half_range) + math.log10(2) - math.log10(quality.rmse)) if has_peak else math.inf
         figures = {"snr_db": quality.snr_db, "psnr_db": psnr, "rmse": quality.rmse, "max_error": quality.max_error}
-        return {key: float(value) if math.isfinite(value) else None for key, value in figures.items()} | {
-            "bias": self.bias if math.isfinite(self.bias) else None
-        }
+        return {key: _finite(value) for key, value in (figures | {"bias": self.bias}).items()}
 
 
 @dataclass
@@ -55,6 +57,9 @@ class ArrayErrors:
     channels: dict[tuple[int, int], Errors] = field(default_factory=dict)  # By channel, then real or imaginary.
     n_specials_changed: int = 0
     is_exact: bool = True
+    max_rel_error: float = 0.0  # Among the values that are not zero.
+    n_zeros_changed: int = 0
+    worst: dict[str, WorstRegion] = field(default_factory=dict)  # By one of `REGION_NAMES`.
 
     @classmethod
     def for_pair(cls, pair: ArrayPair) -> "ArrayErrors":
@@ -64,6 +69,10 @@ class ArrayErrors:
     def add(self, block: Block) -> None:
         self.n_specials_changed += block.n_specials_changed
         self.is_exact &= block.is_exact
+        relative = RelativeWatch()
+        relative.add(block)
+        self.max_rel_error = max(self.max_rel_error, relative.largest)
+        self.n_zeros_changed += relative.n_zeros_changed
         channels = block.region[1] if self.is_stream and len(self.shape) == 2 else slice(0, 1)
         shape = (-1, channels.stop - channels.start, block.original.shape[-1])
         original = block.original.reshape(shape)
@@ -75,10 +84,17 @@ class ArrayErrors:
 
     def extend(self, later: "ArrayErrors") -> None:
         """Take in the next block of a table's column."""
+        for name, worst in later.worst.items():
+            if name not in self.worst or worst.snr_db < self.worst[name].snr_db:
+                (rows,) = worst.region
+                moved = slice(self.shape[0] + rows.start, self.shape[0] + rows.stop)
+                self.worst[name] = replace(worst, region=(moved,))
         self.shape = (self.shape[0] + later.shape[0],)
         self.channels = {key: errors + later.channels[key] for key, errors in self.channels.items()}
         self.n_specials_changed += later.n_specials_changed
         self.is_exact &= later.is_exact
+        self.max_rel_error = max(self.max_rel_error, later.max_rel_error)
+        self.n_zeros_changed += later.n_zeros_changed
 
     @property
     def total(self) -> Errors:
@@ -97,6 +113,19 @@ class ArrayErrors:
             "exact": self.is_exact,
             "ratio": ratio,
             **self.total.as_json(),
+            "max_rel_error": _finite(self.max_rel_error),
+            "zeros_changed": self.n_zeros_changed,
+            **{f"worst_{name}": self._worst_as_json(name) for name in REGION_NAMES},
             "special_values_changed": self.n_specials_changed,
             "channels": channels if len(channels) > 1 else [],
         }
+
+    def _worst_as_json(self, name: str) -> dict[str, Any] | None:
+        """None if no such region has an error. The SNR is null if the region is constant."""
+        worst = self.worst.get(name)
+        return None if worst is None else {"index": worst.index(self.shape), "snr_db": _finite(worst.snr_db)}
+
+
+def _finite(figure: float) -> float | None:
+    """JSON has no infinity."""
+    return float(figure) if math.isfinite(figure) else None

@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from nnlpzip.checks.arrays import ArrayPair
+from nnlpzip.checks.regions import WorstRegion
 from nnlpzip.cli.compare.measure import ArrayErrors
 from nnlpzip.errors import InputError, import_extra
 
@@ -45,7 +46,8 @@ class Picture:
         snr_db = errors.channels[key].quality.snr_db
         if len(self._excerpts) == MAX_ROWS and snr_db >= self._excerpts[-1].snr_db:
             return
-        picks, place = _stream_picks(pair.shape, key[0]) if errors.is_stream else _slice_picks(pair.shape)
+        worst = _worst_plane(pair, errors)
+        picks, place = _stream_picks(pair.shape, key[0]) if errors.is_stream else _slice_picks(pair.shape, worst)
         quality = "exact" if errors.is_exact else f"SNR {snr_db:.1f} dB"
         title = ", ".join(filter(None, (title, errors.channel_name(key), place, quality)))
         original, decoded = (np.squeeze(values) for values in _gather(pair, picks, key[1]))
@@ -68,14 +70,33 @@ def _stream_picks(shape: tuple[int, ...], channel: int) -> tuple[list[np.ndarray
     return picks, f"first {_MAX_SAMPLES:,} samples" if shape[0] > _MAX_SAMPLES else ""
 
 
-def _slice_picks(shape: tuple[int, ...]) -> tuple[list[np.ndarray], str]:
-    """The middle slice across the two longest axes."""
-    shown = np.argsort(shape, kind="stable")[-2:]
-    steps = [-(-size // _MAX_PIXELS) if axis in shown else 0 for axis, size in enumerate(shape)]
-    pairs = list(zip(shape, steps, strict=True))
-    picks = [np.arange(0, size, step) if step else np.array([size // 2]) for size, step in pairs]
-    index = ", ".join(str(size // 2) if not step else ":" if step == 1 else f"::{step}" for size, step in pairs)
-    return picks, "" if steps == [1, 1] else f"slice [{index}]"
+def _worst_plane(pair: ArrayPair, errors: ArrayErrors) -> WorstRegion | None:
+    """None if the array is a plane itself. With four axes or more, a slice is no plane, so a map is preferred."""
+    if len(pair.long_axes) < 3:
+        return None
+    if len(pair.long_axes) > 3 and "map" in errors.worst:
+        return errors.worst["map"]
+    found = [errors.worst[name] for name in ("map", "slice") if name in errors.worst]
+    return min(found, key=lambda worst: worst.snr_db, default=None)
+
+
+def _slice_picks(shape: tuple[int, ...], worst: WorstRegion | None) -> tuple[list[np.ndarray], str]:
+    """Across the two longest axes of the worst region, and through the middle of any others."""
+    region = worst.region if worst else tuple(slice(0, size) for size in shape)
+    sizes = [axis.stop - axis.start for axis in region]
+    shown = np.argsort(sizes, kind="stable")[-2:]
+    picks = []
+    index = []
+    for number, (axis, size) in enumerate(zip(region, sizes, strict=True)):
+        if number in shown and size > 1:
+            step = -(-size // _MAX_PIXELS)
+            picks.append(np.arange(0, size, step))
+            index.append(":" if step == 1 else f"::{step}")
+        else:
+            picks.append(np.array([axis.start + size // 2]))
+            index.append(str(picks[-1][0]))
+    place = "" if index == [":", ":"] else f"slice [{', '.join(index)}]"
+    return picks, f"worst {place} at {worst.snr_db:.1f} dB" if worst else place
 
 
 def _gather(pair: ArrayPair, picks: list[np.ndarray], part: int) -> tuple[np.ndarray, np.ndarray]:

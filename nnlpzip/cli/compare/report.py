@@ -124,11 +124,12 @@ def _measure_arrays(pair: FilePair, picture: Picture | None, measured: dict[obje
     """Fills `measured`, and returns the promises that are broken."""
     faults = []
     for index, arrays in enumerate(pair.arrays()):
-        errors, check = ArrayErrors.for_pair(arrays), PromiseCheck(arrays)
+        errors, check = ArrayErrors.for_pair(arrays), PromiseCheck(arrays, measuring=True)
         for block in arrays.blocks():
             errors.add(block)
             check.add(block)
         faults += faults_of(arrays) if has_groups(arrays) else check.faults()
+        errors.worst = check.regions.worst if check.regions else {}
         key = errors.name if pair.summary.start.format == Format.CSV else index
         if key in measured:
             measured[key].extend(errors)
