@@ -1,4 +1,7 @@
-"""The limits of docs/limits.md. Encoder and decoder both refuse what is past them, before allocating."""
+"""The limits of docs/limits.md. Encoder and decoder both refuse what is past them, before allocating.
+
+None may be lowered, since released files may reach it.
+"""
 
 from nnlpzip.errors import LimitError
 

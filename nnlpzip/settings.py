@@ -12,7 +12,7 @@ from nnlpzip.errors import ArgumentError
 Metric = Literal["snr", "psnr", "rmse", "max_error", "bits", "rel_error", "lossless"]
 Effort = Literal["fast", "default", "best"]
 Device = Literal["auto", "cpu", "cuda"]
-DEFAULT_SNR_DB = 50.0
+DEFAULT_SNR_DB = 50.0  # Frozen: a file records only that no target was named.
 _CHANNEL_RUN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 
 

@@ -39,6 +39,8 @@ def imports_in(folder):
         ("container", {"container", "codec.bitstream", "papers.ldpc.payload", "papers.bottleneck.payload"}),
         ("pipeline", {"pipeline", "container", "codec", "papers"}),
         ("filetypes", {"filetypes", "pipeline", "container", "codec"}),
+        ("archive", {"archive", "filetypes", "pipeline", "container", "codec"}),
+        ("checks", {"checks", "archive", "filetypes", "pipeline", "container", "codec"}),
     ],
 )
 def test_a_package_imports_only_what_lies_below_it(package, below):

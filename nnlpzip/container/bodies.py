@@ -39,7 +39,7 @@ _ZSTANDARD = b"\1"
 # Free: the encoder's choices for zstandard.
 _SHORT_RUN_BYTES = 64  # Such a run, a plain WAV header for one, never repays zstandard's own header.
 _LONG_RUN_BYTES = 1 << 18  # Past this, the default level is too slow.
-_LEVELS = {"fast": 3, "default": 15, "best": 19}
+_LEVELS = {"fast": 3, "default": 15, "best": 19}  # Encoder only: those of Zstandard.
 _LONG_RUN_LEVELS = {**_LEVELS, "default": 9}
 
 

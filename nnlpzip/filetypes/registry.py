@@ -5,7 +5,9 @@ To add a type:
 1. Give it the next number in `container.formats.Format`, and describe its parts in docs/format-files.md.
 2. Write a module with `split` and `restore`, as `base` describes them.
 3. Teach `detect` its signature, and `outlet` its name and suffixes.
-4. Add a case to `_file_type`.
+4. Add a case to `_file_type`, and say in `archive.unpack` what salvage loses of it.
+
+`--verify` and `compare` read the original through the same `split`.
 """
 
 import itertools

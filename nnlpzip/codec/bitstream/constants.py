@@ -1,8 +1,8 @@
 """The numbers that define the bitstream, each under the section of the specification that gives its meaning.
 
-None may change, since released files depend on them. Nor may the values of this package's enums, the generators in
-`trellis.py`, or `LANES` in `kernels/lowering.py`. Any other constant in this package follows from these, lays out
-memory, or is marked "Speed only" or "Encoder only".
+None may change, since released files depend on them; only a bound on flags grows, with a new flag. docs/codec.md lists
+what else is frozen. Any other constant in this package follows from these, or says that no file depends on it:
+"Speed only" and "Encoder only" may take any value, and "Memory only" any that is large enough.
 """
 
 import numpy as np
@@ -340,4 +340,5 @@ ESCAPE = ALPHABET - 1  # The symbol that stands for itself and all larger ones.
 ESCAPE_LENGTH_BITS = 5  # They hold the bit length of what lies beyond the escape.
 MAX_INDEX = 1 << 27  # Larger indices are clipped to it.
 MAX_WIDE_OCTAVES = 15  # The octaves of scale past the plain ones. Each sends one more low bit raw.
+FIRST_WIDE_LOW_BITS = 2  # The raw bits in the first of those octaves.
 CHECKSUM_FACTOR = 3  # Both the sum of a lane's points and the checksum are multiplied by it before each term.

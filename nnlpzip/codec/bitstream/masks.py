@@ -11,7 +11,7 @@ from nnlpzip.codec.bitstream.entropy.rans import ENCODING, Coder, code_bit
 from nnlpzip.kernels.jit import helper, inlined, kernel
 from nnlpzip.kernels.simd import LANES, count_true, load, load_up_to, splat, store_up_to
 
-MASK_SPARE_CELLS = 2 * LANES  # Speed only: room for whole vectors to be loaded at the end of the last row.
+MASK_SPARE_CELLS = 2 * LANES  # Memory only: room for whole vectors to be loaded at the end of the last row.
 
 
 def encode_mask(mask: np.ndarray) -> bytes:

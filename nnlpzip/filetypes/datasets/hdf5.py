@@ -44,7 +44,7 @@ from nnlpzip.filetypes.plain import next_array
 from nnlpzip.limits import MAX_GAP_BYTES, check_limit
 from nnlpzip.system.streams import Sink, Source
 
-_MAX_COPIES = 64
+_MAX_COPIES = 64  # Frozen: restoring refuses more.
 
 
 def split(source: Source, intake: Intake) -> Iterator[Part]:

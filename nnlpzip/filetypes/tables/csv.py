@@ -18,7 +18,7 @@ from nnlpzip.limits import MAX_PART_BYTES
 from nnlpzip.system.streams import Sink, Source
 
 _NO_DATA = re.compile(rb'#|[ ",;|\t]*(grand |sub)?(totals?|sum|mean|average)[ ":]*[,;|\t]', re.IGNORECASE)
-_MAX_CELLS = 1 << 21
+_MAX_CELLS = 1 << 21  # Frozen, as is the next: restoring refuses a larger block.
 _MAX_TEXT_BYTES = 1 << 26
 _MAX_DESCRIPTION_BYTES = 1 << 28
 

@@ -58,11 +58,9 @@ RECORDS_PER_INDEX = 4  # Encoder only: the most symbols that one index takes, wi
 
 # A sample's `table` is an int16, which no file sees. From the top, it holds:
 CONTEXT_SHIFT = 6  # its context,
-LATTICE = 0x20  # whether that is on a lattice (see network/model.py),
+LATTICE = 0x20  # whether that is on a lattice (see LATTICE_SCALES),
 LOW_BITS_MASK = 0x1F  # and the number of low bits that are sent raw.
 EMPTY = 1  # That number is never 1, which so marks a cell that is not valid.
-
-# `bounds` is flat and has one spare item in front: the upper bound of each symbol, less one, row after row.
 
 
 @inlined

@@ -43,7 +43,7 @@ class ContextModel(NamedTuple):
     """The forms that the kernels read."""
 
     packed: np.ndarray  # int32 (pass type, word): for every four neurons, their biases, then quads of weights
-    bounds: np.ndarray  # int16: see entropy/indices.py
+    bounds: np.ndarray  # int16: one spare item, then each symbol's upper bound less one, table after table
     centroid_shifts: (
         np.ndarray
     )  # int16: for each context, the centroid shifts of magnitudes 1 and 2 as a low and a high byte

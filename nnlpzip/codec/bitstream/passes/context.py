@@ -8,6 +8,7 @@ from numpy import float32, int16, int32, uint64
 from nnlpzip.codec.bitstream.constants import (
     BASE_SCALE_INPUT,
     BYTE_UNIT,
+    FIRST_WIDE_LOW_BITS,
     GROUP_INPUTS,
     INPUT_ZERO,
     LATTICE_GENTLE_START,
@@ -52,7 +53,10 @@ from nnlpzip.kernels.simd import (
 )
 
 GROUP_MEANS_SIZE = N_GROUPS * LANES
-_MAX_OCTAVES = 32  # Speed only: a clip past the last table, which keeps products within an int16.
+_MAX_OCTAVES = 32  # Any clip past the last table gives the same bits. This one keeps products within an int16.
+_HALF_UNIT_BITS = OUTPUT_UNIT.bit_length() - 2  # A shift by this divides by OUTPUT_UNIT / 2.
+_RECIPROCAL_BITS = 10
+_PER_OCTAVE = -(-(1 << _RECIPROCAL_BITS) // SCALES_PER_OCTAVE)  # With that shift, it divides by SCALES_PER_OCTAVE.
 _FLOAT_BIAS = 127  # Of a float32's exponent.
 _ROUNDER = 3 << 22  # Adding it to a float32 leaves the nearest whole number in the low bits,
 _ROUNDER_BITS = 0x4B400000  # above these.
@@ -150,7 +154,7 @@ def gather_inputs(
     for quad in range(N_GROUPS // 4):
         _store_inputs(inputs, start, GROUP_INPUTS + 4 * quad, _group_inputs(means, 4 * quad, origin))
 
-    log_base = (origin >> LOG_INPUT_SHIFT + 1) - _FLOAT_BIAS * BYTE_UNIT // 2 + 3 * INPUT_ZERO // 2
+    log_base = (origin >> (LOG_INPUT_SHIFT + 1)) - _FLOAT_BIAS * BYTE_UNIT // 2 + 3 * INPUT_ZERO // 2
     log_constant = (_log_input(splat(predictor.scales[N_GROUPS], float32), origin) >> 1) + INPUT_ZERO // 2
     constant_weight = log_constant if fitted else splat(INPUT_ZERO + BYTE_UNIT, int32)
     n_valid = load(phases.valid, at + columns[FACES])
@@ -211,12 +215,12 @@ def choose_table(log_scale: Vector, shape: Vector, valid: Vector) -> Vector:
     above_lowest = convert(
         minimum(maximum(log_scale - LOWEST_OCTAVE * OUTPUT_UNIT, 0), _MAX_OCTAVES * OUTPUT_UNIT), int16
     )
-    scale = above_lowest * (SCALES_PER_OCTAVE // 2) >> 7
+    scale = above_lowest * (SCALES_PER_OCTAVE // 2) >> _HALF_UNIT_BITS
     past = minimum(scale - N_PLAIN_SCALES, MAX_WIDE_OCTAVES * SCALES_PER_OCTAVE - 1)
-    octaves = past * 171 >> 10  # Divides by SCALES_PER_OCTAVE.
+    octaves = (past * _PER_OCTAVE) >> _RECIPROCAL_BITS
     scale = where(past >= 0, N_PLAIN_SCALES + past - octaves * SCALES_PER_OCTAVE, scale)
     lattice_scale = minimum(LATTICE_STEEP_START + LATTICE_STEEP_SLOPE * shape, LATTICE_GENTLE_START + shape)
     lattice = where(scale >= lattice_scale, splat(LATTICE, int16), 0)
-    n_low_bits = where(past >= 0, octaves + 2, 0)
+    n_low_bits = where(past >= 0, octaves + FIRST_WIDE_LOW_BITS, 0)
     context = scale * N_SHAPES + shape
     return where(valid, context << CONTEXT_SHIFT | lattice | n_low_bits, EMPTY)

@@ -23,7 +23,7 @@ from nnlpzip.codec.bitstream.transforms.filters import new_lines
 from nnlpzip.codec.bitstream.transforms.holes import extend_into_holes
 from nnlpzip.kernels.simd import LANES
 
-GRID_SLACK = 2 * LANES  # Speed only: lets kernels read whole vectors past a grid's last cell.
+GRID_SLACK = 2 * LANES  # Memory only: lets kernels read whole vectors past a grid's last cell.
 NO_CELLS = np.empty(0, float32)
 
 

@@ -54,7 +54,7 @@ from nnlpzip.codec.bitstream.transforms.portable import POWERS
 from nnlpzip.kernels.jit import helper, inlined
 from nnlpzip.kernels.simd import LANES, count_true, fill, load, magnitude, nearest, scratch, splat, store, total, where
 
-SIDE_RECORDS = 8192  # Speed only: room for all that a pass records beside its flags and indices.
+SIDE_RECORDS = 8192  # Memory only: room for all that a pass records beside its flags and indices.
 PADDING = -1  # Stands for the flag of a vector that has no valid cell.
 _DEFAULT_WEIGHTS = np.array(DEFAULT_SCALE_WEIGHTS, float32)
 

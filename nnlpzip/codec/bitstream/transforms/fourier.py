@@ -24,8 +24,8 @@ from nnlpzip.kernels.simd import (
     store_up_to,
 )
 
-TILE_SIZE = LANES * LANES  # Speed only: the square that is transposed on the stack.
-MAX_FFT_STAGES = 16  # Speed only: room on the stack, more than any legal length needs.
+TILE_SIZE = LANES * LANES  # Memory only: the square that is transposed on the stack.
+MAX_FFT_STAGES = 16  # Memory only: room on the stack, more than any legal length needs.
 
 Point = tuple[Vector, Vector]
 

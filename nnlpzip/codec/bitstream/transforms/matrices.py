@@ -9,7 +9,7 @@ from nnlpzip.codec.bitstream.constants import MAX_MATRIX_SIDE
 from nnlpzip.kernels.jit import inlined, kernel
 from nnlpzip.kernels.simd import LANES, count_true, load, load_up_to, prefetch, scratch, splat, store, store_up_to
 
-PANEL_SIZE = MAX_MATRIX_SIDE * LANES  # Speed only: one vector of columns, copied to the stack.
+PANEL_SIZE = MAX_MATRIX_SIDE * LANES  # Memory only: one vector of columns, copied to the stack.
 N_ROW_GROUPS = 64  # Speed only: the groups of four rows that share each panel.
 
 

@@ -9,6 +9,7 @@ from nnlpzip.kernels.jit import inlined, kernel
 from nnlpzip.kernels.simd import LANE_NUMBERS, LANES, convert, load, load_up_to, splat, store_up_to, where
 
 MIN_RUN_CELLS = 128  # Regions that are shorter runs are quicker to add up by columns.
+MIN_ROW_CELLS = 64  # Shorter rows leave too many lanes idle.
 CANCELLED_SHARE = 1e-7  # A variance below this share of the mean square has lost too many digits.
 LEAST_SAFE_SQUARE = 2.0**-900  # A smaller mean square may have underflowed.
 
@@ -20,6 +21,11 @@ def summarise_regions(values: np.ndarray, partition: Partition, centre: float = 
         starts = np.maximum(np.arange(-lead[2], view[2], sides[2]), 0)
         edges = np.arange(0, values.size, view[2])[:, None] + starts
         return summarise(values, np.append(edges, values.size))
+    if (
+        sides == (view[0], 1, view[2]) and view[2] < MIN_ROW_CELLS and not any(lead)
+    ):  # Slices, whose rows can be joined.
+        partition = Partition((1, view[0], view[1] * view[2]), (1, view[0], view[2]))
+        view = partition.view
     sums = np.zeros((3, partition.n_regions))
     _add_up(values.reshape(-1), np.array([*partition, partition.grid]), centre, np.zeros((3, view[2])), sums)
     counts = sums[0]
