@@ -24,7 +24,7 @@ from nnlpzip.kernels.simd import LANES, load, reverse, store
 
 
 @functools.cache
-def _windows(widest: int) -> np.ndarray:
+def windows_up_to(widest: int) -> np.ndarray:
     """Kaiser-Bessel derived slopes. The one that reaches h cells to each side of a border lies from 2h to 4h."""
     windows = np.zeros(4 * widest, float32)
     for half in (1 << bits for bits in range(widest.bit_length())):
@@ -42,13 +42,14 @@ def fold(source: np.ndarray, target: np.ndarray, borders: np.ndarray, halves: np
     """In each row, mix the cells within `halves`, powers of two or 0, of `borders`. Other cells are not copied."""
     widest = max(int(halves.max(initial=0)), 1)
     sign = -1.0 if inverse else 1.0
-    _fold(source, target, borders, halves, _windows(widest), sign)
+    fold_with(source, target, borders, halves, windows_up_to(widest), sign)
 
 
 @kernel
-def _fold(
+def fold_with(
     source: np.ndarray, target: np.ndarray, borders: np.ndarray, halves: np.ndarray, windows: np.ndarray, sign: float
 ) -> None:
+    """`fold` with any slopes, laid out as `windows_up_to` does."""
     turn = float32(sign)
     for row in range(len(source)):
         old, new = source[row], target[row]

@@ -13,11 +13,12 @@ from nnlpzip.codec.bitstream.constants import (
     STRETCH_CODE_STEPS,
 )
 from nnlpzip.codec.bitstream.layers.lapped import Gains, Lapped, band_edges
+from nnlpzip.codec.encoder.layers.leakage import harmless_noise
 from nnlpzip.codec.encoder.layers.padding import padded_spectra
 from nnlpzip.codec.encoder.layers.spectral import lapped_for, may_rotate
 from nnlpzip.codec.encoder.planning.rotations import choose_rotation
 from nnlpzip.codec.encoder.rate import forecasts
-from nnlpzip.codec.encoder.rate.noise import before_rounding
+from nnlpzip.codec.encoder.rate.noise import NEGLIGIBLE_SPACINGS, before_rounding
 from nnlpzip.codec.encoder.rate.steps import step_changes
 from nnlpzip.codec.encoder.rate.water_filling import STEP_PER_RMS
 from nnlpzip.codec.encoder.task import Task
@@ -39,6 +40,9 @@ TIED_GAINS_COST = 0.7  # The share of the most that tied gains can cost, which a
 ROTATED_ROUNDS = 2
 MAX_ROTATED_CHANGE = 4  # Of a step, either way, once the channels are rotated.
 
+MIN_FORECAST_BINS = 8  # A narrower band shares too much with its neighbours to be forecast alone.
+LEAST_BAND_WEIGHT = 1e-9  # Keeps a channel with no bands from dividing by zero.
+
 _Planes = list[tuple[np.ndarray, np.ndarray]]  # Each plane's coefficients, and the stretch of each of its blocks.
 
 
@@ -46,7 +50,9 @@ def arrange_by_stretch(
     task: Task, grid: np.ndarray, noise: np.ndarray, units: np.ndarray, band_noise: np.ndarray | None
 ) -> tuple[Lapped, list[np.ndarray]]:
     """For that rms in each channel and stretch, at `STEP`. `units` take each channel of `grid` to working units."""
-    lapped = lapped_for(task, grid, noise * TYPICAL_STEP)
+    if band_noise is not None:
+        band_noise = _band_noise(task, band_noise, units)
+    lapped = lapped_for(task, grid, _typical_noise(noise, band_noise) * TYPICAL_STEP)
     length = grid.shape[1]
     n_cells = np.minimum(length - np.arange(0, length, STRETCH_SAMPLES), STRETCH_SAMPLES)
     no_caps = np.zeros((len(grid), N_BANDS), np.int64)
@@ -59,7 +65,7 @@ def arrange_by_stretch(
     if may_rotate(task, len(grid)):
         _rotate_if_it_pays(lapped, spectra, steps, budgets)
     if band_noise is not None:
-        lapped.gains.bands = _band_codes(task, lapped, band_noise, units)
+        lapped.gains.bands = _band_codes(lapped, spectra, band_noise)
     return lapped, lapped.weighted(spectra)
 
 
@@ -136,26 +142,54 @@ def _rotate_if_it_pays(lapped: Lapped, spectra: list[np.ndarray], steps: np.ndar
     gains.stretches = (tied + _stretch_codes(STEP * factors)).clip(-MAX_STRETCH_CODE, MAX_STRETCH_CODE)
 
 
-def _band_codes(task: Task, lapped: Lapped, noise: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """(channel, band): how far each band's step is capped below the largest. `noise` counts in the bands' units."""
+def _band_noise(task: Task, noise: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """From the rms of decoded values in the bands' units, to that of the layer in the grid's."""
     bands = task.promise.bands
-    assert bands is not None and lapped.gains is not None
-    if task.domain.integer:
-        unrounded = before_rounding(noise * bands.units[:, None]) / bands.units[:, None]
-        noise = np.where(noise < np.inf, unrounded, noise)
-    largest_gains = np.exp2(lapped.gains.stretches.max(1) * (STRETCH_CODE_STEPS / OCTAVE_STEPS))
-    largest_steps = STEP * largest_gains / (bands.units / units)
-    caps = noise * forecasts.NOISE**-0.5  # As at high rates. Bands that are wide enough get a forecast instead.
-    edges = band_edges(bands.spectra.shape[-1])
-    for band in range(N_BANDS):
-        high, low = edges[band], edges[band + 1]
-        if low >= LANES and (caps[:, band] < largest_steps).any():
-            plane = np.ascontiguousarray(bands.spectra[..., low:high])
-            one_stretch = np.zeros(plane.shape[1], np.int64)
-            rms = np.minimum(noise[:, band], largest_steps)[:, None]
-            caps[:, band] = _solve_steps([(plane, one_stretch)], rms * rms * bands.n_cells[band], rms)[:, 0]
+    assert bands is not None
+    spacings = bands.spacings[:, None]
+    is_rounded = noise < NEGLIGIBLE_SPACINGS * spacings
+    noise = np.where(is_rounded, before_rounding(noise / spacings) * spacings, noise)
+    return noise * (bands.units / units)[:, None]
+
+
+def _typical_noise(noise: np.ndarray, band_noise: np.ndarray | None) -> np.ndarray:
+    """What blocks are chosen for. A band that is coded finely pays for all that short blocks leak into it."""
+    if band_noise is None:
+        return noise
+    shares = -np.diff(band_edges(1 << N_BANDS)) / (1 << N_BANDS)
+    least = np.minimum(noise[..., None], band_noise[:, None])
+    weights = shares * (band_noise[:, None] < np.inf) + LEAST_BAND_WEIGHT
+    return np.exp((np.log(least) * weights).sum(2) / weights.sum(2))
+
+
+def _band_codes(lapped: Lapped, spectra: list[np.ndarray], noise: np.ndarray) -> np.ndarray:
+    """(channel, band): how far each band's step is capped below the largest."""
+    assert lapped.gains is not None
+    largest_steps = STEP * np.exp2(lapped.gains.stretches.max(1) * (STRETCH_CODE_STEPS / OCTAVE_STEPS))
+    step_per_rms = forecasts.NOISE**-0.5  # As at high rates.
+    caps = noise * step_per_rms
+    is_capped = (caps < largest_steps[:, None]).any(0)
+    if not is_capped.any():
+        return np.zeros(noise.shape, np.int64)
+    for band in np.flatnonzero(is_capped).tolist():
+        if max(lapped.starts) >> band + 1 >= MIN_FORECAST_BINS:
+            caps[:, band] = _band_steps(spectra, band, np.minimum(noise[:, band], largest_steps))
+    caps = np.minimum(caps, harmless_noise(lapped, noise) * step_per_rms)
     octaves = np.nan_to_num(np.log2(largest_steps[:, None] / caps))
     codes = np.ceil(octaves * (OCTAVE_STEPS / BAND_CODE_STEPS)).clip(0, MAX_BAND_CODE).astype(np.int64)
     if lapped.rotation is None:
         return codes
     return np.tile(codes.max(0), (len(codes), 1))  # A rotation mixes the channels, so all take the strictest.
+
+
+def _band_steps(spectra: list[np.ndarray], band: int, rms: np.ndarray) -> np.ndarray:
+    """For each channel, the step that should leave that rms in the band."""
+    pieces = []
+    for grid in spectra:
+        high, low = band_edges(grid.shape[-1])[band : band + 2]
+        pieces.append(grid[..., low:high].reshape(len(grid), -1))
+    n_cells = sum(piece.shape[1] for piece in pieces)
+    padding = np.zeros((len(rms), -n_cells % LANES), np.float32)
+    plane = np.concatenate([*pieces, padding], axis=1)[:, None]
+    rms = rms[:, None]
+    return _solve_steps([(plane, np.zeros(1, np.int64))], rms * rms * n_cells, rms)[:, 0]

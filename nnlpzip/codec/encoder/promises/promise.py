@@ -166,7 +166,8 @@ class _SnrLimiter:
             working = self.samples.working
             valid = self.samples.header.valid
             filled = working if valid is None else bridge_holes(working.copy(), valid)
-            promise.bands = OctaveBands.of(working, filled, summarise(working, even_edges(size, n_channels)))
+            channels = summarise(working, even_edges(size, n_channels))
+            promise.bands = OctaveBands.of(working, filled, channels, self._domain)
         return promise
 
     def limit_grid(self) -> Promise:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnlpzip.arrays import STRETCH_SAMPLES
-from nnlpzip.codec.bitstream.constants import N_BANDS
 from nnlpzip.codec.encoder.planning.planner import MIN_LAPPED
 from nnlpzip.codec.encoder.promises.limits import Limit
 from nnlpzip.codec.encoder.promises.promise import EXACT_BELOW, Promise
@@ -26,8 +25,7 @@ NARROW_BAND_CELLS = 256  # In a band with about so few, the error that turns out
 
 # After a band has failed.
 BAND_MARGIN = 1.25  # Its aim falls by this much more than it missed by.
-LEAKING_SHORTFALL = 1.5  # A larger miss may be noise from other bands,
-LEAK_FALL_PER_BAND = 16.0  # whose power falls by this with each band that it crosses.
+BAND_MARGIN_GROWTH = 4.0  # With each failure, since a frame that keeps failing is stored exactly.
 
 # How far one try moves the aim of a region.
 MAX_HEADROOM = 1e3  # Stands for a region with no error or no limit.
@@ -51,6 +49,7 @@ class Aims:
     promise: Promise
     shares: dict[Limit, np.ndarray]  # For each region, the share of its allowed rms to aim for.
     band_energies: np.ndarray | None  # (channel, band): the error energy to aim for.
+    band_margin: float = BAND_MARGIN
 
     @classmethod
     def first(cls, promise: Promise) -> "Aims":
@@ -80,17 +79,10 @@ class Aims:
         return replace(self, shares=shares)
 
     def after_band_shortfalls(self, shortfalls: np.ndarray) -> "Aims":
-        """Aim lower in the bands that failed, and beside them in case the noise leaked from there."""
-        assert self.promise.bands is not None and self.band_energies is not None
-        n_cells = self.promise.bands.n_cells
-        energies = np.where(shortfalls > 1, self.band_energies / (BAND_MARGIN * shortfalls), self.band_energies)
-        densities = np.where(shortfalls > LEAKING_SHORTFALL, energies / n_cells, np.inf)
-        for distance in range(1, N_BANDS):
-            lower, higher = slice(distance, None), slice(None, -distance)
-            for failed, beside in ((lower, higher), (higher, lower)):
-                harmless = densities[:, failed] * n_cells[beside] * LEAK_FALL_PER_BAND**distance
-                energies[:, beside] = np.fmin(energies[:, beside], harmless)
-        return replace(self, band_energies=energies)
+        """Aim lower in the bands that failed. The bands that leak into those follow when the gains are set."""
+        assert self.band_energies is not None
+        energies = np.where(shortfalls > 1, self.band_energies / (self.band_margin * shortfalls), self.band_energies)
+        return replace(self, band_energies=energies, band_margin=self.band_margin * BAND_MARGIN_GROWTH)
 
 
 def exact_stretches(task: Task, aims: Aims) -> np.ndarray | None:
