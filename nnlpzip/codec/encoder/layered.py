@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnlpzip.arrays import Rule
 from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.codec.encoder.exact.payloads import WHOLE_NUMBER_BOUND, header_bytes
@@ -45,7 +46,8 @@ def encode_layers(
         return None
     writer = Writer([first_byte])
     outcome.outline.write(writer)
-    encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), signed.quality_of(outcome.errors))
+    rule = Rule.BANDS if promise.bands and promise.bands.set_the_size(frame.settings.target.value) else Rule.TARGET
+    encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), signed.quality_of(outcome.errors), rule)
     return LayeredFrame(encoded, signed.header, is_empty=not outcome.stream)
 
 
