@@ -1,23 +1,17 @@
-"""Picks the numberings that are worth coding, and says when any might beat a lossy payload."""
+"""Picks the numberings that are worth coding."""
 
 import numpy as np
 
 from nnlpzip.codec.bitstream.domain import words_of
 from nnlpzip.codec.bitstream.numberings.ranks import Ranks
 from nnlpzip.codec.encoder.exact.floats import fit_split_floats
-from nnlpzip.codec.encoder.exact.glances import glances
 from nnlpzip.codec.encoder.exact.lattices import fit_lattices
 from nnlpzip.codec.encoder.exact.multiples import fit_multiples
 from nnlpzip.codec.encoder.exact.numbered import NumberedSamples
 from nnlpzip.codec.encoder.exact.ranks import fit_ranks
-from nnlpzip.codec.encoder.frame import Quality
 from nnlpzip.codec.encoder.samples import Samples
 
 SPARSE_POINTS_PER_RANK = 3  # Ranks are tried where a lattice has this many points for each one in use.
-FINE_RMS = 2e-5  # Of the deviation. Below it, a glance cannot show whether values lie on a lattice.
-MIN_REPEATED_SHARE = 0.005  # Of a glance. Fewer repeats may be chance.
-GAP_PER_RMS = 2.8  # Values further apart than this, against the error, may be cheaper to code exactly.
-UNIT_GAP_HANDICAP = 1.6  # Lossy layers round to whole numbers too, so a gap of one must be wider still.
 
 
 def numberings(samples: Samples) -> list[NumberedSamples]:
@@ -50,33 +44,3 @@ def _with_ranks(samples: Samples, even: NumberedSamples | None) -> list[Numbered
         if int(np.ptp(even.numbers)) < SPARSE_POINTS_PER_RANK * ranks.numbering.table.size:
             return [even]
     return [numbered for numbered in (even, ranks) if numbered]
-
-
-def may_beat(samples: Samples, lossy: Quality) -> bool:
-    """Whether the values lie so far apart, against that error, that a numbering might take fewer bytes."""
-    domain = samples.header.domain
-    rms = lossy.rmse / 2.0**domain.exponent
-    if rms <= FINE_RMS * samples.moments.deviation:
-        return True
-    for glance in glances(samples.working).values():
-        gap = _typical_gap(glance)
-        if gap is None:
-            continue
-        least_gap = GAP_PER_RMS * rms
-        if domain.integer and gap == 1:
-            least_gap *= UNIT_GAP_HANDICAP
-        if gap > least_gap:
-            return True
-    return False
-
-
-def _typical_gap(glance: np.ndarray) -> np.floating | None:
-    """The lower quartile of the gaps between distinct values. None unless some values repeat, and some differ."""
-    gaps = glance[1:] - glance[:-1]
-    if gaps.all():
-        return None
-    gaps.sort()
-    n_repeats, n_gaps = gaps.searchsorted(np.array([0, np.inf], gaps.dtype), "right").tolist()  # NaN is neither.
-    if not MIN_REPEATED_SHARE * n_gaps < n_repeats < n_gaps:
-        return None
-    return gaps[(3 * n_repeats + n_gaps) // 4]

@@ -12,6 +12,7 @@ from nnlpzip.codec.bitstream.numbered import NumberRange
 from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.codec.encoder.exact import numberings, stored
 from nnlpzip.codec.encoder.exact.numbered import NumberedSamples
+from nnlpzip.codec.encoder.exact.prospects import mostly_repeats, numbering_may_win
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.codec.encoder.promises.promise import Promise
 from nnlpzip.codec.encoder.samples import Samples, normalise
@@ -21,6 +22,7 @@ from nnlpzip.settings import LOSSLESS, Settings
 
 MIN_NUMBERED_VALUES = 128  # Fewer cannot pay for a stack.
 STORED_DOUBT = 1.15  # Storage is tried in full when an excerpt says that it takes under this many times the bytes.
+MAX_ACCURACY_BYTES = 16  # What the container adds to a lossy frame: its error, and its target.
 WHOLE_NUMBER_BOUND = 0.5  # An estimate this near rounds to the number itself.
 
 
@@ -28,16 +30,26 @@ def smallest_exact(frame: Frame, samples: Samples, rival: EncodedFrame | None = 
     """The smallest of the exact payloads that are worth trying. None only if none is likely to beat `rival`."""
     values = frame.values
     effort = frame.settings.effort
-    payloads = []
-    if values.size >= MIN_NUMBERED_VALUES and (rival is None or numberings.may_beat(samples, rival.quality)):
-        trials = (encode_numbered(frame, numbered) for numbered in numberings.numberings(samples))
-        payloads = [payload for payload in trials if payload]
+    payloads = _numbered_payloads(frame, samples, rival)
     least_bytes = min(map(len, payloads), default=math.inf)
-    if rival is not None:
-        least_bytes = min(least_bytes, len(rival.payload))
-    if effort == "best" or least_bytes > values.nbytes or stored.may_beat(values, STORED_DOUBT * least_bytes):
+    if rival is not None:  # Where the two are close, storage is judged just as for `lossless`.
+        least_bytes = min(least_bytes, len(rival.payload) * (STORED_DOUBT if payloads else 1))
+    is_sure = effort == "best" or least_bytes + MAX_ACCURACY_BYTES > values.nbytes
+    if is_sure or stored.may_beat(values, STORED_DOUBT * least_bytes) or mostly_repeats(samples):
         payloads.append(stored.encode(values, effort))
     return min(payloads, key=len, default=None)
+
+
+def _numbered_payloads(frame: Frame, samples: Samples, rival: EncodedFrame | None) -> list[bytes]:
+    if frame.values.size < MIN_NUMBERED_VALUES:
+        return []
+    is_error_even = frame.settings.target.metric not in ("snr", "rel_error")
+    if rival is not None and not numbering_may_win(samples, rival, is_error_even):
+        return []
+    if frame.findings:  # `lossless` has no survey, and the cells that one makes special cost more.
+        samples = normalise(replace(frame, findings=None))
+    trials = (encode_numbered(frame, numbered) for numbered in numberings.numberings(samples))
+    return [payload for payload in trials if payload]
 
 
 def encode_nested(parts: np.ndarray) -> bytes:
