@@ -6,7 +6,7 @@ from nnlpzip.arrays import Kind
 from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.codec.bitstream.domain import is_numeric
 from nnlpzip.codec.encoder.exact import stored
-from nnlpzip.codec.encoder.exact.payloads import smallest_exact
+from nnlpzip.codec.encoder.exact.payloads import MAX_ACCURACY_BYTES, smallest_exact
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, Quality
 from nnlpzip.codec.encoder.layered import encode_layers
 from nnlpzip.codec.encoder.promises.bands import MIN_LENGTH
@@ -27,7 +27,7 @@ def encode(frame: Frame) -> EncodedFrame:
     exact = smallest_exact(frame, samples, rival=lossy)
     if lossy is not None:
         # Under a budget, any exact payload that fits is the better one, even if it is larger.
-        most_bytes = frame.budget_bytes or len(lossy.payload)
+        most_bytes = frame.budget_bytes or len(lossy.payload) + MAX_ACCURACY_BYTES
         if exact is None or len(exact) > most_bytes:
             return lossy
     assert exact is not None
