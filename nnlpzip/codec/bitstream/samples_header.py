@@ -7,7 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from nnlpzip.codec.bitstream import domain as domains
-from nnlpzip.codec.bitstream.constants import SAMPLES_HAVE_SIGNS, SAMPLES_HAVE_SPECIALS, SAMPLES_PLANAR
+from nnlpzip.codec.bitstream.constants import (
+    SAMPLES_HAVE_PART_RANGES,
+    SAMPLES_HAVE_SIGNS,
+    SAMPLES_HAVE_SPECIALS,
+    SAMPLES_PLANAR,
+)
 from nnlpzip.codec.bitstream.domain import Domain, real_shape
 from nnlpzip.codec.bitstream.special_cells import NestedDecoder, NestedEncoder, SpecialCells
 from nnlpzip.codec.bitstream.wire import Reader, Writer
@@ -24,6 +29,7 @@ class SamplesHeader:
     domain: Domain
     specials: SpecialCells | None
     never_negative: np.ndarray | None = None  # For each channel if planar, and otherwise for each of the last axis.
+    part_ranges: tuple[Domain, ...] = ()  # Of the real and of the imaginary parts.
 
     @property
     def working_shape(self) -> tuple[int, ...]:
@@ -40,13 +46,16 @@ class SamplesHeader:
             flags |= SAMPLES_HAVE_SPECIALS
         if self.never_negative is not None:
             flags |= SAMPLES_HAVE_SIGNS
+        if self.part_ranges:
+            flags |= SAMPLES_HAVE_PART_RANGES
         writer.append(flags)
-        ends = np.array([self.domain.low, self.domain.high])
-        writer.extend(ends.view(f"u{ends.itemsize}").astype(f"<u{ends.itemsize}").tobytes())
+        _write_range(writer, self.domain)
         if self.specials:
             self.specials.write(writer, encode_nested)
         if self.never_negative is not None:
             writer.extend(np.packbits(self.never_negative, bitorder="little").tobytes())
+        for part_range in self.part_ranges:
+            _write_range(writer, part_range)
 
     @classmethod
     def read(
@@ -54,7 +63,7 @@ class SamplesHeader:
     ) -> "SamplesHeader":
         check_has_samples(shape, dtype)
         part = domains.part_type(dtype)
-        flags = reader.varint(SAMPLES_PLANAR | SAMPLES_HAVE_SPECIALS | SAMPLES_HAVE_SIGNS)
+        flags = reader.varint(SAMPLES_PLANAR | SAMPLES_HAVE_SPECIALS | SAMPLES_HAVE_SIGNS | SAMPLES_HAVE_PART_RANGES)
         domain = _read_range(reader, part)
         planar = bool(flags & SAMPLES_PLANAR)
         working_shape = domains.working_shape(real_shape(shape, dtype), planar)
@@ -66,13 +75,26 @@ class SamplesHeader:
             n_columns = working_shape[0 if planar else -1]
             packed = np.frombuffer(reader.take(-(-n_columns // 8)), np.uint8)
             never_negative = np.unpackbits(packed, count=n_columns, bitorder="little").view(bool)
-        return cls(shape, dtype, planar, domain, specials, never_negative)
+        part_ranges: tuple[Domain, ...] = ()
+        if flags & SAMPLES_HAVE_PART_RANGES:
+            if dtype.kind != "c":
+                raise CorruptError("a frame of real values has ranges for two parts")
+            part_ranges = (_read_range(reader, part), _read_range(reader, part))
+        return cls(shape, dtype, planar, domain, specials, never_negative, part_ranges)
+
+    def one_part(self, cells: np.ndarray, index: int) -> np.ndarray:
+        """A view of the real (0) or imaginary (1) cells of a complex frame's working array."""
+        return cells[index::2] if self.planar else cells[..., index]
 
     def assemble(self, parts: np.ndarray) -> np.ndarray:
         """The frame, from parts in the working shape. Their special cells are overwritten."""
         if self.never_negative is not None:
             columns = self.never_negative[:, None] if self.planar else self.never_negative
             parts[(parts < 0) & columns] = 0
+        for index, part_range in enumerate(self.part_ranges):
+            cells = self.one_part(parts, index)
+            cells[cells < part_range.low] = part_range.low
+            cells[cells > part_range.high] = part_range.high
         if self.specials:
             parts[self.specials.mask] = self.specials.values
         return domains.frame_of(parts, self.shape, self.dtype, self.planar)
@@ -91,6 +113,11 @@ def check_has_samples(shape: tuple[int, ...], dtype: np.dtype) -> None:
     """Any other frame can only be stored."""
     if not domains.is_numeric(dtype) or not math.prod(shape):
         raise CorruptError("a frame's codec does not suit its type or shape")
+
+
+def _write_range(writer: Writer, domain: Domain) -> None:
+    ends = np.array([domain.low, domain.high])
+    writer.extend(ends.view(f"u{ends.itemsize}").astype(f"<u{ends.itemsize}").tobytes())
 
 
 def _read_range(reader: Reader, part: np.dtype) -> Domain:

@@ -8,6 +8,7 @@ import numpy as np
 from nnlpzip.arrays import Rule
 from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Writer
+from nnlpzip.codec.encoder.complex_parts import keeping_part_ranges
 from nnlpzip.codec.encoder.exact.payloads import WHOLE_NUMBER_BOUND, header_bytes
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.codec.encoder.promises.promise import EXACT_BELOW, LEAST_ERROR, Promise, promise_for
@@ -33,7 +34,7 @@ def encode_layers(
     samples, promise = promise_for(samples, frame)
     if _leaves_no_error(frame, samples, promise):
         return None
-    signed = keeping_signs(samples, frame)
+    signed = keeping_part_ranges(keeping_signs(samples, frame))
     header = header_bytes(signed)
     stack_bytes = None if frame.budget_bytes is None else frame.budget_bytes - 1 - len(header)
     if estimate is not None:
