@@ -93,8 +93,7 @@ def promise_for(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
     else:
         promise = Promise(total=_total(samples, _allowed_rms(frame, domain) * MARGIN))
     if frame.values.dtype.kind == "c" and promise.total and not promise.parts:
-        regions = _parts(samples)
-        promise.parts = Limit.of(regions, regions.summarise(samples.working), promise.total.allowed[0])
+        samples, promise.parts = _limit_parts(samples, frame, promise.total)
     for fill in representable(frame.traits.fill_values, domain.part):
         if domain.low < fill < domain.high:
             promise.forbidden.append(float(domain.to_working(np.array([fill]))[0]))
@@ -138,6 +137,24 @@ def _parts(samples: Samples) -> Regions:
     if samples.header.planar:
         return Regions(even_edges(working.size, len(working)))
     return Regions(even_edges(working.size, 2), 2)
+
+
+def _limit_parts(samples: Samples, frame: Frame, total: Limit) -> tuple[Samples, Limit]:
+    """Under `rmse` or `psnr`. A part's range in this frame is no wider than in the array, so it is a safe scale."""
+    target = frame.settings.target
+    regions = _parts(samples)
+    signal = regions.summarise(samples.working)
+    if target.metric != "psnr":
+        return samples, Limit.of(regions, signal, total.allowed[0])
+    spans = signal.highs.reshape(-1, 2).max(0) - signal.lows.reshape(-1, 2).min(0)
+    allowed = np.resize(spans, signal.counts.size) * (10 ** (-target.value / 20) * MARGIN)
+    allowed[np.resize(spans == 0, allowed.size)] = math.inf  # Clipping to its range restores a constant part.
+    least = np.maximum(EXACT_BELOW * samples.header.domain.spacing(signal.rms), LEAST_ERROR)
+    exact = (signal.counts > 0) & (allowed < least)
+    if exact.any():
+        samples = samples.sparing(regions.cells_of(exact, samples.working.shape))
+        signal = signal._replace(counts=np.where(exact, 0, signal.counts))
+    return samples, Limit.of(regions, signal, allowed)
 
 
 def stretch_starts(length: int, start: int) -> np.ndarray:

@@ -17,6 +17,8 @@ EXACT_RMS = 0.8  # For integers that a rounded layer will make exact.
 MIN_GAIN_CELLS = 16  # In shorter lines, corrections cost less than gains.
 LINE_MARGIN = 1.1  # A line aims this far below its limit,
 LINE_LUCK = 2  # and further by this over the root of its length, since its error is partly luck.
+UNEVEN_PARTS = 2.0  # Parts of complex values whose noise differs by less do better with one step.
+COLUMN_BITS = 24  # What a column's gain and offset cost.
 
 # The first aims of the bands.
 WIDE_BAND_DB = 11.3
@@ -69,8 +71,8 @@ class Aims:
         """Move each region's aim by what it missed or left unused. `headroom` is that of the whole frame."""
         promise = self.promise
         shares = dict(self.shares)
-        if promise.total is not None:
-            shares[promise.total] = shares[promise.total] * min(max(headroom, MIN_CHANGE), MAX_TOTAL_CHANGE)
+        for limit in promise.overall_limits:
+            shares[limit] = shares[limit] * min(max(headroom, MIN_CHANGE), MAX_TOTAL_CHANGE)
         for limit in promise.local_limits:
             ratios = headrooms(limit, measurement)
             changes = np.where(ratios < 1, ratios**MISS_EXPONENT, ratios) * REGION_MARGIN
@@ -104,7 +106,25 @@ def noise_for(task: Task, aims: Aims) -> Noise:
     if promise.stretches is not None:
         return _stream_noise(task, aims, promise.stretches)
     rms = min(float(layer_rms(task.domain, limit, aims.shares[limit]).min()) for limit in promise.overall_limits)
-    return Noise(rms, rows=_line_noise(task, aims, promise.rows), columns=_line_noise(task, aims, promise.columns))
+    noise = Noise(rms, rows=_line_noise(task, aims, promise.rows), columns=_line_noise(task, aims, promise.columns))
+    return noise if promise.parts is None else _with_part_gains(task, aims, promise.parts, noise)
+
+
+def _with_part_gains(task: Task, aims: Aims, limit: Limit, noise: Noise) -> Noise:
+    """If one part of complex values is much quieter, it gets a gain, so that the other need not share its step."""
+    parts = layer_rms(task.domain, limit, aims.shares[limit])
+    loudest = float(parts[parts < math.inf].max(initial=0))
+    if loudest <= UNEVEN_PARTS * noise.rms:
+        return noise
+    if task.planar:
+        return Noise(loudest, rows=parts)
+    saved_bits = len(task.samples.working) * math.log2(loudest / noise.rms)  # In each column of the louder part.
+    if noise.columns is None and saved_bits < 2 * COLUMN_BITS:
+        return noise
+    columns = np.resize(parts, task.samples.working[0].size)
+    if noise.columns is not None:
+        columns = np.minimum(columns, np.resize(noise.columns, columns.size))
+    return Noise(loudest, rows=noise.rows, columns=columns)
 
 
 def _stream_noise(task: Task, aims: Aims, limit: Limit) -> Noise:
