@@ -6,7 +6,7 @@ import numpy as np
 
 from nnlpzip.codec.bitstream.domain import Domain
 from nnlpzip.codec.encoder.promises.octaves import octaves_of
-from nnlpzip.codec.encoder.statistics import Summary
+from nnlpzip.codec.encoder.statistics import Summary, even_edges, summarise
 
 MIN_LENGTH = 256  # A shorter stream has too few cycles to tell its bands apart, and is kept exact.
 REQUIRED_DB = 10.5  # Other ways to measure a band's power differ a little from ours.
@@ -38,9 +38,13 @@ class OctaveBands:
         return cls(units, spacings, energies, shares * length, has_holes=filled is not working)
 
     def shortfalls(self, errors: np.ndarray) -> np.ndarray:
-        """(channel, band): the energy of the errors, over that allowed."""
-        energies = octaves_of(errors, np.zeros(len(errors)), self.units, self.has_holes).energies
-        return energies / self.energies * 10 ** (REQUIRED_DB / 10)
+        """(channel, band): the energy of the errors, over that allowed. If all bands hold, it may be overstated."""
+        allowed = self.energies * 10 ** (-REQUIRED_DB / 10)
+        channels = summarise(errors, even_edges(errors.size, len(errors)))
+        at_worst = (channels.counts * (channels.rms / self.units) ** 2)[:, None] / allowed
+        if all_bands_hold(at_worst):  # Each could bear all the error, so there is no need to find where it lies.
+            return at_worst
+        return octaves_of(errors, np.zeros(len(errors)), self.units, self.has_holes).energies / allowed
 
     def set_the_size(self, snr_db: float) -> bool:
         """Whether they ask for many more bits than that SNR alone. At high rates, bits go as decibels."""

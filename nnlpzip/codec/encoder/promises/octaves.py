@@ -1,7 +1,6 @@
 """Measures the energy in each octave of a stream, through windows that lend a weak one nothing of a strong one."""
 
 import functools
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +45,7 @@ def octaves_of(rows: np.ndarray, means: np.ndarray, units: np.ndarray, has_holes
     return Octaves(np.hstack([wide, narrow]), _shares(finest_size))
 
 
+@functools.cache
 def _shares(size: int) -> np.ndarray:
     return -np.diff(band_edges(size)) / size
 
@@ -88,8 +88,13 @@ def _low_spectra(spectra: np.ndarray, length: int) -> np.ndarray:
 
 
 def _energies(spectra: np.ndarray, edges: list[int]) -> np.ndarray:
-    by_bin = np.einsum("cbf,cbf->cf", spectra, spectra).astype(np.float64)
-    return np.stack([by_bin[:, low:high].sum(1) for high, low in itertools.pairwise(edges)], axis=1)
+    """Between falling `edges`. In short blocks, the last few bands have no bins."""
+    inside = spectra[..., : edges[0]]
+    by_bin = np.einsum("cbf,cbf->cf", inside, inside)
+    lows = sorted(set(edges[1:]))
+    energies = np.zeros((len(spectra), len(edges) - 1))
+    energies[:, : len(lows)] = np.add.reduceat(by_bin, lows, axis=1, dtype=np.float64)[:, ::-1]
+    return energies
 
 
 def _fold(signal: np.ndarray, size: int, sign: float) -> None:
