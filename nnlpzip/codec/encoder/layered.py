@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnlpzip.arrays import Rule
 from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Writer
+from nnlpzip.codec.encoder.complex_parts import keeping_part_ranges
 from nnlpzip.codec.encoder.exact.payloads import WHOLE_NUMBER_BOUND, header_bytes
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.codec.encoder.promises.limits import EXACT_BELOW, LEAST_ERROR
@@ -33,7 +35,7 @@ def encode_layers(
     samples, promise = promise_for(samples, frame)
     if _leaves_no_error(frame, samples, promise):
         return None
-    signed = keeping_signs(samples, frame)
+    signed = keeping_part_ranges(keeping_signs(samples, frame))
     header = header_bytes(signed)
     stack_bytes = None if frame.budget_bytes is None else frame.budget_bytes - 1 - len(header)
     if estimate is not None:
@@ -46,7 +48,8 @@ def encode_layers(
         return None
     writer = Writer([first_byte])
     outcome.outline.write(writer)
-    encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), signed.quality_of(outcome.errors), outcome.rule)
+    rule = Rule.BANDS if promise.bands and promise.bands.set_the_size(frame.settings.target.value) else outcome.rule
+    encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), signed.quality_of(outcome.errors), rule)
     return LayeredFrame(encoded, signed.header, is_empty=not outcome.stream)
 
 

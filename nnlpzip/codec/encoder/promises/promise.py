@@ -10,7 +10,7 @@ from nnlpzip.codec.bitstream.domain import Domain
 from nnlpzip.codec.bitstream.layers.partition import Partition
 from nnlpzip.codec.encoder.frame import Frame, Moments
 from nnlpzip.codec.encoder.promises.bands import OctaveBands
-from nnlpzip.codec.encoder.promises.limits import MARGIN, Limit
+from nnlpzip.codec.encoder.promises.limits import EXACT_BELOW, LEAST_ERROR, MARGIN, Limit
 from nnlpzip.codec.encoder.promises.region_sums import summarise_regions
 from nnlpzip.codec.encoder.promises.snr import SnrLimits
 from nnlpzip.codec.encoder.samples import Samples, representable
@@ -24,21 +24,15 @@ class Promise:
     total: Limit | None = None
     stretches: Limit | None = None  # Channel by channel.
     time_start: int = 0  # Where the stretches' first sample lies in the array.
-    regional: list[Limit] = field(default_factory=list)  # Maps, slices, tiles and windows.
+    regional: list[Limit] = field(default_factory=list)  # Maps, slices, tiles, windows and the parts of complex values.
     is_matrix: bool = False  # Its first two regional limits are on rows and columns, and both may have gains.
-    parts: Limit | None = None  # Real and imaginary.
     bands: OctaveBands | None = None
     bound: float | None = None
     forbidden: list[float] = field(default_factory=list)  # Fill values that lie within the ordinary range.
 
     @property
     def limits(self) -> list[Limit]:
-        return [limit for limit in (self.total, self.stretches, *self.regional, self.parts) if limit]
-
-    @property
-    def overall_limits(self) -> list[Limit]:
-        """Those that the step alone can meet."""
-        return [limit for limit in (self.total, self.parts) if limit]
+        return [limit for limit in (self.total, self.stretches, *self.regional) if limit]
 
     @property
     def local_limits(self) -> list[Limit]:
@@ -87,9 +81,9 @@ def promise_for(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
         promise = Promise()
     else:
         promise = Promise(total=_total(samples, _allowed_rms(frame, domain) * MARGIN))
-    if frame.values.dtype.kind == "c" and promise.total and not promise.parts:
-        regions = _parts(samples)
-        promise.parts = Limit.of(regions, summarise_regions(samples.working, regions), promise.total.allowed[0])
+    if frame.values.dtype.kind == "c" and promise.total and target.metric != "snr":
+        samples, parts = _limit_parts(samples, frame, promise.total)
+        promise.regional.append(parts)
     for fill in representable(frame.traits.fill_values, domain.part):
         if domain.low < fill < domain.high:
             promise.forbidden.append(float(domain.to_working(np.array([fill]))[0]))
@@ -103,8 +97,9 @@ def _snr_promise(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
         stretches=limits.stretches,
         time_start=limits.time_start,
         regional=limits.regional,
-        is_matrix=frame.kind == Kind.MATRIX and [limit.rule for limit in limits.regional[:2]] == [Rule.SLICES] * 2,
-        parts=limits.parts,
+        is_matrix=frame.kind == Kind.MATRIX
+        and frame.values.dtype.kind != "c"
+        and [limit.rule for limit in limits.regional[:2]] == [Rule.SLICES] * 2,
         bands=limits.bands(),
     )
     if limits.stretches is None:  # Otherwise the stretches see to it.
@@ -153,3 +148,23 @@ def _parts(samples: Samples) -> Partition:
     if samples.header.planar:
         return Partition.runs(working.size, len(working))
     return Partition.columns(working.size, 2)
+
+
+def _limit_parts(samples: Samples, frame: Frame, total: Limit) -> tuple[Samples, Limit]:
+    """Under `rmse` or `psnr`. A part's range in this frame is no wider than in the array, so it is a safe scale."""
+    target = frame.settings.target
+    partition = _parts(samples)
+    signal = summarise_regions(samples.working, partition)
+    if target.metric != "psnr":
+        return samples, Limit.of(partition, signal, total.allowed[0])
+    working = samples.working
+    parts = (working[0::2], working[1::2]) if samples.header.planar else (working[..., 0], working[..., 1])
+    spans = np.array([np.fmax.reduce(part, None) - float(np.fmin.reduce(part, None)) for part in parts])
+    allowed = np.resize(spans, signal.counts.size) * (10 ** (-target.value / 20) * MARGIN)
+    allowed[np.resize(~(spans > 0), allowed.size)] = math.inf  # Clipping to its range restores a constant part.
+    least = np.maximum(EXACT_BELOW * samples.header.domain.spacing(signal.rms), LEAST_ERROR)
+    exact = (signal.counts > 0) & (allowed < least)
+    if exact.any():
+        samples = samples.sparing(partition.mask_of(exact, working.shape))
+        signal = signal._replace(counts=np.where(exact, 0, signal.counts))
+    return samples, Limit.of(partition, signal, allowed)

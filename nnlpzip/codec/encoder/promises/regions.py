@@ -25,6 +25,7 @@ class RegionRule(NamedTuple):
     slack_db: float
     least_values: np.ndarray | int = 0  # A region with fewer is exempt. Not so one that goes on in another frame.
     small_slack_db: float = math.inf  # For those with fewer.
+    is_clipped: bool = False  # The decoder clips each region to its own range, which restores a constant one.
 
 
 class _FrameAxis(NamedTuple):

@@ -39,14 +39,11 @@ class SnrLimits:
                 Rule.TARGET, Partition.runs(samples.working.size, len(samples.working)), 0
             )
         elif parts is not None:
-            rules.append(RegionRule(Rule.TARGET, parts, 0))
+            rules.append(RegionRule(Rule.TARGET, parts, 0, is_clipped=True))
         if stretches is not None:
             rules.append(stretches)
         limits = self._limits(rules)
         self.stretches = limits.pop() if self._has_channel_rows else None
-        self.parts = None
-        if parts is not None and not self._has_channel_rows:
-            self.parts = limits.pop(-2 if stretches is not None else -1)
         self.regional = limits
 
     def bands(self) -> OctaveBands | None:
@@ -57,7 +54,9 @@ class SnrLimits:
             return None
         valid = self.samples.header.valid
         filled = working if valid is None else bridge_holes(working.copy(), valid)
-        return OctaveBands.of(working, filled, summarise(working, even_edges(working.size, len(working))))
+        return OctaveBands.of(
+            working, filled, summarise(working, even_edges(working.size, len(working))), self.samples.header.domain
+        )
 
     def _limits(self, rules: list[RegionRule]) -> list[Limit]:
         """Cells that are exact count towards a region's deviation, and leave their share of its error to the rest."""
@@ -77,6 +76,8 @@ class SnrLimits:
 
     def _allowed(self, rule: RegionRule, signal: Summary) -> np.ndarray:
         allowed = signal.deviations * (self.ratio * 10 ** (rule.slack_db / 20))
+        if rule.is_clipped:
+            return np.where(signal.deviations > 0, allowed, math.inf)
         is_small = signal.counts < np.maximum(rule.least_values, 1)
         if rule.small_slack_db == math.inf:
             return np.where(is_small, math.inf, allowed)

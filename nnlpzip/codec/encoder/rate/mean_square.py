@@ -10,18 +10,11 @@ from nnlpzip.codec.encoder.layers.stack import Stack
 from nnlpzip.codec.encoder.promises.bands import all_bands_hold
 from nnlpzip.codec.encoder.promises.limits import Limit
 from nnlpzip.codec.encoder.promises.verification import FinishedStack, Measurement, finish, measure
-from nnlpzip.codec.encoder.rate.aims import (
-    MIN_CHANGE,
-    MIN_GAIN_CELLS,
-    Aims,
-    cheapest_factor,
-    exact_stretches,
-    headrooms,
-    noise_for,
-)
+from nnlpzip.codec.encoder.rate.aims import MIN_CHANGE, MIN_GAIN_CELLS, Aims, exact_stretches, headrooms, noise_for
 from nnlpzip.codec.encoder.rate.noise import Noise, layer_rms
 from nnlpzip.codec.encoder.rate.noise_layers import NoiseLayer, within_reach
 from nnlpzip.codec.encoder.rate.patches import add_patch, regions_to_patch
+from nnlpzip.codec.encoder.rate.regional import cheapest_factor
 from nnlpzip.codec.encoder.task import Task
 
 MAX_TRIES = 4
@@ -115,9 +108,9 @@ class _LimitSearch:
     def _headroom(self, measurement: Measurement) -> float:
         """The factor by which the noise of the whole frame may rise."""
         promise = self._task.promise
-        if promise.stretches is not None:
+        if promise.total is None:
             return 1.0
-        most = min((float(headrooms(limit, measurement).min()) for limit in promise.overall_limits), default=1.0)
+        most = float(headrooms(promise.total, measurement)[0])
         regional = (
             cheapest_factor(limit, limit.allowed, measurement.by_limit[limit].rms, most) for limit in promise.regional
         )

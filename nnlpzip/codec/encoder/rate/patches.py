@@ -14,9 +14,10 @@ from nnlpzip.codec.encoder.layers.stack import Stack
 from nnlpzip.codec.encoder.layers.weighting import region_scales
 from nnlpzip.codec.encoder.promises.limits import Limit
 from nnlpzip.codec.encoder.promises.verification import Measurement
-from nnlpzip.codec.encoder.rate.aims import CORRECTED_HEADROOM, headrooms, luck_margin
+from nnlpzip.codec.encoder.rate.aims import headrooms, luck_margin
 from nnlpzip.codec.encoder.rate.noise import layer_rms
 from nnlpzip.codec.encoder.rate.noise_layers import MAX_PEAK
+from nnlpzip.codec.encoder.rate.regional import CORRECTED_HEADROOM
 from nnlpzip.codec.encoder.statistics import moments_of, summarise
 from nnlpzip.codec.encoder.task import Task
 
