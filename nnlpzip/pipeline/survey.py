@@ -1,8 +1,8 @@
-"""Judges an array once, for all its frames: its ordinary values, their scale, and the columns to keep exact."""
+"""Judges an array once, for all its frames: its ordinary values, their scale, and what to keep exact."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,10 +12,13 @@ from nnlpzip.codec.bitstream.constants import SAFE_INTEGER
 from nnlpzip.codec.bitstream.domain import natural_real, part_type
 from nnlpzip.codec.encoder.frame import Findings, Moments
 from nnlpzip.codec.encoder.samples import lines_of
-from nnlpzip.codec.encoder.specials.columns import ColumnWatch, has_columns
+from nnlpzip.codec.encoder.specials.axes import RiseWatch
+from nnlpzip.codec.encoder.specials.census import census_of, census_of_part
+from nnlpzip.codec.encoder.specials.columns import ColumnWatch, channels_of, has_columns, spares_columns
 from nnlpzip.codec.encoder.specials.ordinary import HORIZON_VALUES, MAX_EXTREME_SHARE, Judge, lone_allowance
 from nnlpzip.codec.encoder.specials.tally import Cuts, Tally, tally_of
-from nnlpzip.container.parts import ArraySpec, Region, blocks, cut
+from nnlpzip.container.parts import ArraySpec, Region, blocks, cut, region_shape
+from nnlpzip.settings import Target
 from nnlpzip.system.parallel import ONE_THREAD, Job, Workers, run_in_order
 
 BLOCK_VALUES = 1 << 20
@@ -52,6 +55,14 @@ class ColumnLayout:
         columns = region[1] if len(region) == 2 else slice(0, 1)
         return slice(columns.start * self.n_parts, columns.stop * self.n_parts)
 
+    @property
+    def n_watched(self) -> int:
+        """How many may be timestamps or labels: the columns, or the channels if those are rows."""
+        return (self.spec.shape[0] or 1) * self.n_parts if self.kind == Kind.CHANNELS else self.n_columns
+
+    def watched_in(self, region: Region) -> slice:
+        return self.columns_in(region[::-1] if self.kind == Kind.CHANNELS else region)
+
     def lines_in(self, region: Region) -> slice:
         return self.columns_in(region) if self.planar else slice(0, 1)
 
@@ -59,8 +70,8 @@ class ColumnLayout:
         """The share of one tile."""
         columns = findings.exact_columns
         if columns is not None and columns.size:
-            columns = columns[self.columns_in(region)]
-        return Findings(findings.ordinary[:, self.lines_in(region)], findings.whole, columns)
+            columns = columns[self.watched_in(region)]
+        return replace(findings, ordinary=findings.ordinary[:, self.lines_in(region)], exact_columns=columns)
 
     def blocks(self, shape: tuple[int | None, ...], read: Callable[[Region], np.ndarray]) -> Iterator[Block]:
         for region in blocks(ArraySpec(self.spec.dtype, shape, fortran=self.spec.fortran), BLOCK_VALUES):
@@ -80,7 +91,9 @@ class ColumnLayout:
     def new_watch(self, n_rows: int | None, *, strict: bool = False) -> ColumnWatch | None:
         if not has_columns(self.spec.shape, self.kind):
             return None
-        return ColumnWatch(self.n_columns, natural_real(part_type(self.spec.dtype)), n_rows, strict=strict)
+        if self.kind == Kind.CHANNELS:
+            n_rows = self.spec.shape[1]
+        return ColumnWatch(self.n_watched, natural_real(part_type(self.spec.dtype)), n_rows, strict=strict)
 
     def follow(self, watch: ColumnWatch, blocks: Iterable[Block], ordinary: Tally) -> None:
         """Stops reading once no column is left to follow, which is mostly after the first block."""
@@ -88,7 +101,23 @@ class ColumnLayout:
             if watch.is_done:
                 return
             ends = ordinary.ends[:, self.lines_in(region)]
-            watch.add(lines(), self.columns_in(region), planar=self.planar, ordinary=ends)
+            has_rows = self.kind == Kind.CHANNELS
+            cells = channels_of(lines(), region_shape(region)[0], self.n_parts) if has_rows else lines()
+            watch.add(cells, self.watched_in(region), planar=self.planar or has_rows, ordinary=ends)
+
+    def new_rise_watch(self, target: Target) -> RiseWatch:
+        """It has no axis to follow unless totals are kept."""
+        return RiseWatch(() if target.named or self.n_parts > 1 else self.spec.shape)
+
+    def rising_axes(self, watch: RiseWatch, blocks: Iterable[Block], ordinary: Tally) -> tuple[int, ...]:
+        """Stops reading once no axis is left, which is mostly after the first block."""
+        lows, highs = ordinary.ends
+        for region, lines in blocks if watch.axes else ():
+            cells = np.ascontiguousarray(lines().T).reshape(region_shape(region))
+            watch.add(cells, tuple(axis.start for axis in region), lows.min(), highs.max())
+            if not watch.axes:
+                break
+        return tuple(watch.axes)
 
     def scale_of(self, ordinary: Tally) -> Moments | None:
         """None for integers too large for a float. Each frame then goes by its own scale, which is safe."""
@@ -104,23 +133,33 @@ def judge_of(layout: ColumnLayout, read: Callable[[Region], np.ndarray], workers
 
 
 def survey_whole(
-    layout: ColumnLayout, read: Callable[[Region], np.ndarray], workers: Workers, *, columns: bool
+    layout: ColumnLayout, read: Callable[[Region], np.ndarray], workers: Workers, target: Target
 ) -> Findings:
     """Most arrays take one pass. Fill values and heavy tails take another or two."""
     judge = judge_of(layout, read, workers)
-    ordinary = judge.ordinary(judge.finite(layout.n_lines), excerpt=layout.traits.excerpt)
-    exact_columns = exact_columns_of(layout, read, ordinary) if columns else None
-    return Findings(ordinary.ends, layout.scale_of(ordinary), exact_columns)
+    finite = judge.finite(layout.n_lines)
+    ordinary = judge.ordinary(finite, excerpt=layout.traits.excerpt)
+    exact_columns = np.zeros(0, bool)
+    if spares_columns(target, layout.n_watched):
+        exact_columns = exact_columns_of(layout, read, ordinary, named=target.named)
+    census = census_of_part(ordinary, ordinary) if layout.traits.excerpt else census_of(finite, ordinary)
+    rising_axes = layout.rising_axes(layout.new_rise_watch(target), layout.blocks(layout.spec.shape, read), ordinary)
+    return Findings(ordinary.ends, layout.scale_of(ordinary), exact_columns, census, rising_axes)
 
 
 def exact_columns_of(
-    layout: ColumnLayout, read: Callable[[Region], np.ndarray], ordinary: Tally, *, strict: bool = False
+    layout: ColumnLayout,
+    read: Callable[[Region], np.ndarray],
+    ordinary: Tally,
+    *,
+    strict: bool = False,
+    named: bool = False,
 ) -> np.ndarray:
     watch = layout.new_watch(layout.spec.shape[0] if layout.spec.shape else 1, strict=strict)
     if watch is None:
         return np.zeros(0, bool)
     layout.follow(watch, layout.blocks(layout.spec.shape, read), ordinary)
-    return watch.verdict(layout.kind)
+    return watch.verdict(layout.kind, named=named)
 
 
 class RunningSurvey:
@@ -129,10 +168,12 @@ class RunningSurvey:
     Each slab goes by its own scale. Slabs that each meet `snr` or `psnr` also meet it together.
     """
 
-    def __init__(self, layout: ColumnLayout, *, columns: bool, exact_lead: bool) -> None:
+    def __init__(self, layout: ColumnLayout, target: Target) -> None:
         self._layout = layout
-        self._watch = layout.new_watch(None) if columns else None
-        self._lead_values = LEAD_VALUES if exact_lead else 0
+        self._watch = layout.new_watch(None) if spares_columns(target, layout.n_watched) else None
+        self._rises = layout.new_rise_watch(target)
+        self._has_budget = target.metric == "bits"
+        self._lead_values = 0 if self._has_budget else LEAD_VALUES
         self._earlier = Tally.empty(layout.n_lines)  # The ordinary values of the earlier slabs.
         self._n_spared = np.zeros(layout.n_lines)
 
@@ -149,9 +190,11 @@ class RunningSurvey:
         exact_columns = np.zeros(0, bool)
         if self._watch:
             layout.follow(self._watch, held, ordinary)
-            exact_columns = self._watch.found
+            exact_columns = self._watch.verdict(Kind.STREAM, named=self._has_budget)
+        census = census_of_part(ordinary, self._earlier)
+        rising_axes = layout.rising_axes(self._rises, held, self._earlier)
         ordinary = ordinary.where(self._earlier.counts >= self._lead_values, Tally.empty(1))
-        return Findings(ordinary.ends, layout.scale_of(ordinary), exact_columns)
+        return Findings(ordinary.ends, layout.scale_of(ordinary), exact_columns, census, rising_axes)
 
     def _beside_earlier(self, judge: Judge, ordinary: Tally) -> Tally:
         """Extremes may be most of a short slab, and stand out only against the earlier ones."""

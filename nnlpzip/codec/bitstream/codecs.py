@@ -28,6 +28,7 @@ class NumberingKind(IntEnum):
     FITTED_LATTICE = 3
     RANKS = 4
     ZEROLESS_LATTICE = 5
+    RANK_STEPS = 6
 
     @classmethod
     def read(cls, reader: Reader) -> "NumberingKind":

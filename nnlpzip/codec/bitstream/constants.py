@@ -24,7 +24,8 @@ MAX_SHUFFLED_ITEM_BYTES = 16  # Longer values are never shuffled.
 
 SAMPLES_PLANAR = 1  # A flag: the working array holds one channel after another.
 SAMPLES_HAVE_SPECIALS = 2  # A flag: special cells follow the range.
-SAMPLES_HAVE_SIGNS = 4  # A flag: the header ends with a bit for each column that is never negative.
+SAMPLES_HAVE_SIGNS = 4  # A flag: then comes a bit for each column that is never negative.
+SAMPLES_HAVE_ZEROING = 8  # A flag: the header ends with which values near zero become zero.
 
 SAFE_FLOAT32 = 2.0**60  # Floats with a peak within this factor of one are estimated in float32: squares stay in range.
 SAFE_FLOAT64 = 2.0**500  # The same for float64. Values with a peak beyond it are rescaled.

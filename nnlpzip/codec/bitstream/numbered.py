@@ -15,11 +15,20 @@ from nnlpzip.codec.bitstream.numberings.floats import SplitFloats
 from nnlpzip.codec.bitstream.numberings.lattices import Lattices
 from nnlpzip.codec.bitstream.numberings.multiples import Multiples
 from nnlpzip.codec.bitstream.numberings.ranks import Ranks
+from nnlpzip.codec.bitstream.numberings.steps import RankSteps
 from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.special_cells import NestedDecoder
 from nnlpzip.codec.bitstream.wire import Reader, Writer
 
-_CLASSES: tuple[type[Numbering], ...] = (Multiples, FixedLattice, SplitFloats, Lattices, Ranks, ZerolessLattice)
+_CLASSES: tuple[type[Numbering], ...] = (
+    Multiples,
+    FixedLattice,
+    SplitFloats,
+    Lattices,
+    Ranks,
+    ZerolessLattice,
+    RankSteps,
+)
 _CLASS_OF_KIND = {numbering.kind: numbering for numbering in _CLASSES}
 
 

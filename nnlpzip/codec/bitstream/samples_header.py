@@ -7,10 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from nnlpzip.codec.bitstream import domain as domains
-from nnlpzip.codec.bitstream.constants import SAMPLES_HAVE_SIGNS, SAMPLES_HAVE_SPECIALS, SAMPLES_PLANAR
+from nnlpzip.codec.bitstream.constants import (
+    SAMPLES_HAVE_SIGNS,
+    SAMPLES_HAVE_SPECIALS,
+    SAMPLES_HAVE_ZEROING,
+    SAMPLES_PLANAR,
+)
 from nnlpzip.codec.bitstream.domain import Domain, real_shape
 from nnlpzip.codec.bitstream.special_cells import NestedDecoder, NestedEncoder, SpecialCells
 from nnlpzip.codec.bitstream.wire import Reader, Writer
+from nnlpzip.codec.bitstream.zeroing import Zeroing
 from nnlpzip.errors import CorruptError
 
 
@@ -24,6 +30,7 @@ class SamplesHeader:
     domain: Domain
     specials: SpecialCells | None
     never_negative: np.ndarray | None = None  # For each channel if planar, and otherwise for each of the last axis.
+    zeroing: Zeroing | None = None
 
     @property
     def working_shape(self) -> tuple[int, ...]:
@@ -40,6 +47,8 @@ class SamplesHeader:
             flags |= SAMPLES_HAVE_SPECIALS
         if self.never_negative is not None:
             flags |= SAMPLES_HAVE_SIGNS
+        if self.zeroing:
+            flags |= SAMPLES_HAVE_ZEROING
         writer.append(flags)
         ends = np.array([self.domain.low, self.domain.high])
         writer.extend(ends.view(f"u{ends.itemsize}").astype(f"<u{ends.itemsize}").tobytes())
@@ -47,6 +56,8 @@ class SamplesHeader:
             self.specials.write(writer, encode_nested)
         if self.never_negative is not None:
             writer.extend(np.packbits(self.never_negative, bitorder="little").tobytes())
+        if self.zeroing:
+            self.zeroing.write(writer)
 
     @classmethod
     def read(
@@ -54,7 +65,7 @@ class SamplesHeader:
     ) -> "SamplesHeader":
         check_has_samples(shape, dtype)
         part = domains.part_type(dtype)
-        flags = reader.varint(SAMPLES_PLANAR | SAMPLES_HAVE_SPECIALS | SAMPLES_HAVE_SIGNS)
+        flags = reader.varint(SAMPLES_PLANAR | SAMPLES_HAVE_SPECIALS | SAMPLES_HAVE_SIGNS | SAMPLES_HAVE_ZEROING)
         domain = _read_range(reader, part)
         planar = bool(flags & SAMPLES_PLANAR)
         working_shape = domains.working_shape(real_shape(shape, dtype), planar)
@@ -66,10 +77,13 @@ class SamplesHeader:
             n_columns = working_shape[0 if planar else -1]
             packed = np.frombuffer(reader.take(-(-n_columns // 8)), np.uint8)
             never_negative = np.unpackbits(packed, count=n_columns, bitorder="little").view(bool)
-        return cls(shape, dtype, planar, domain, specials, never_negative)
+        zeroing = Zeroing.read(reader, working_shape) if flags & SAMPLES_HAVE_ZEROING else None
+        return cls(shape, dtype, planar, domain, specials, never_negative, zeroing)
 
     def assemble(self, parts: np.ndarray) -> np.ndarray:
         """The frame, from parts in the working shape. Their special cells are overwritten."""
+        if self.zeroing:
+            self.zeroing.apply(parts, self.valid)
         if self.never_negative is not None:
             columns = self.never_negative[:, None] if self.planar else self.never_negative
             parts[(parts < 0) & columns] = 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnlpzip.arrays import Kind
+from nnlpzip.arrays import Kind, Rule
 from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.codec.bitstream.domain import is_numeric
 from nnlpzip.codec.encoder.exact import stored
@@ -10,8 +10,10 @@ from nnlpzip.codec.encoder.exact.payloads import smallest_exact
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, Quality
 from nnlpzip.codec.encoder.layered import encode_layers
 from nnlpzip.codec.encoder.promises.bands import MIN_LENGTH
+from nnlpzip.codec.encoder.protection import is_all_whole, protect
 from nnlpzip.codec.encoder.repeatable import encode_repeatably
 from nnlpzip.codec.encoder.samples import Samples, normalise
+from nnlpzip.codec.encoder.totals import encode_rounded, has_flat_steps, keeps_order
 
 MAX_STORED_OUTRIGHT_BYTES = 48  # Layers would take more than a frame this small.
 
@@ -23,7 +25,7 @@ def encode(frame: Frame) -> EncodedFrame:
     if stored.is_constant(values):
         return _constant(frame)
     samples = normalise(frame)
-    lossy = _lossy_candidate(frame, samples)
+    lossy, rule = _lossy_candidate(frame, samples)
     exact = smallest_exact(frame, samples, rival=lossy)
     if lossy is not None:
         # Under a budget, any exact payload that fits is the better one, even if it is larger.
@@ -31,7 +33,7 @@ def encode(frame: Frame) -> EncodedFrame:
         if exact is None or len(exact) > most_bytes:
             return lossy
     assert exact is not None
-    return EncodedFrame(exact, samples.exact_quality)
+    return EncodedFrame(exact, samples.exact_quality, rule)
 
 
 def wants_exact(frame: Frame) -> bool:
@@ -45,12 +47,24 @@ def _constant(frame: Frame) -> EncodedFrame:
     return EncodedFrame(stored.encode(frame.values, frame.settings.effort), quality)
 
 
-def _lossy_candidate(frame: Frame, samples: Samples) -> EncodedFrame | None:
+def _lossy_candidate(frame: Frame, samples: Samples) -> tuple[EncodedFrame | None, Rule]:
+    """With the rule to record should the frame end up exact."""
     if wants_exact(frame):
-        return None
+        return None, Rule.TARGET
+    if is_all_whole(samples, frame):
+        return None, Rule.WHOLE_NUMBERS
     if frame.settings.repeatable:  # Zarr recodes chunks, so values must not move twice.
-        return encode_repeatably(frame, samples)
+        protected = protect(samples, frame, zeros=False)  # Zero is one of its points.
+        return encode_repeatably(frame, protected), Rule.TARGET
     if frame.values.nbytes <= MAX_STORED_OUTRIGHT_BYTES:
-        return None
+        return None, Rule.TARGET
+    if not has_flat_steps(frame, samples):
+        lossy = _layered_candidate(frame, samples)
+        if lossy is None or keeps_order(frame, samples, lossy.payload):
+            return lossy, Rule.TARGET
+    return encode_rounded(frame, samples), Rule.TOTALS
+
+
+def _layered_candidate(frame: Frame, samples: Samples) -> EncodedFrame | None:
     layered = encode_layers(frame, samples, Codec.LAYERED)
     return None if layered is None else layered.encoded

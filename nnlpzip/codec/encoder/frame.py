@@ -66,12 +66,22 @@ class Quality:
 
 
 @dataclass(frozen=True)
+class Census:
+    """Which values are common in an array, or on a pipe may turn out to be."""
+
+    plateaus: frozenset[float] = frozenset()  # Of zero and the ends of the range, those that many cells hold.
+    sign: int = 0  # That of nearly all the values that are not zero; 0 if they have none in common.
+
+
+@dataclass(frozen=True)
 class Findings:
     """What a survey of the whole array tells one of its frames."""
 
     ordinary: np.ndarray  # The lows and the highs of the ordinary values: for each channel of a stream, or for all.
     whole: Moments | None  # The scale for `snr` and `psnr`. None leaves the frame to its own.
-    exact_columns: np.ndarray | None  # With no target named. Empty if the array is no table; None if not judged.
+    exact_columns: np.ndarray | None  # Or channels, if those are rows. Empty if it has neither; None if not judged.
+    census: Census = Census()
+    rising_axes: tuple[int, ...] | None = None  # Those along which it may never fall. None if not judged.
 
 
 @dataclass(frozen=True)

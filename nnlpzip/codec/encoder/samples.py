@@ -13,7 +13,8 @@ from nnlpzip.codec.bitstream.clamp import clamped
 from nnlpzip.codec.bitstream.domain import Domain, real_shape
 from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.special_cells import SpecialCells
-from nnlpzip.codec.encoder.frame import Findings, Frame, Moments, Quality
+from nnlpzip.codec.encoder.frame import Census, Findings, Frame, Moments, Quality
+from nnlpzip.codec.encoder.specials.census import census_of, census_of_part
 from nnlpzip.codec.encoder.specials.ordinary import Judge
 from nnlpzip.codec.encoder.specials.tally import Tally
 from nnlpzip.codec.encoder.statistics import moments_of
@@ -27,6 +28,31 @@ class Samples:
     moments: Moments  # Of `working`.
     spared: Moments = field(default_factory=Moments)  # Of the ordinary values in special cells, in the domain's units.
     stores_specials: bool = False  # They are special cells among special cells, so their values are only stored.
+    tallies: tuple[Tally, Tally] | None = None  # Of the frame's finite values, and of its ordinary ones.
+
+    def census(self, frame: Frame) -> Census:
+        """Of the array that the frame is a tile of."""
+        if frame.findings:
+            return frame.findings.census
+        finite, ordinary = self.tallies or _tallies(lines_of(frame.values, self.header.planar, frame.traits), frame)
+        return census_of_part(ordinary, ordinary) if frame.traits.excerpt else census_of(finite, ordinary)
+
+    @property
+    def unscaled(self) -> np.ndarray:
+        """`working` in the frame's own units."""
+        domain = self.header.domain
+        if not domain.exponent and not domain.from_low:
+            return self.working
+        return np.where(np.isnan(self.working), np.nan, self.parts)
+
+    def by_axis(self, cells: np.ndarray) -> np.ndarray:
+        """From the working shape to a contiguous view with the axes of `real_shape`, each at its `place_of`."""
+        shape = real_shape(self.header.shape, self.header.dtype)
+        return cells.reshape((*shape[1:], shape[0]) if self.header.planar else shape)
+
+    def place_of(self, axis: int) -> int:
+        n_axes = len(real_shape(self.header.shape, self.header.dtype))
+        return (axis - 1) % n_axes if self.header.planar else axis
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -85,7 +111,7 @@ class Samples:
         header = replace(self.header, specials=SpecialCells(mask, self.parts[mask]))
         working = np.where(mask, np.nan, self.working)
         spared = self.spared + moments_of(self.working[cells])
-        return Samples(header, self.parts, working, moments_of(working), spared, self.stores_specials)
+        return replace(self, header=header, working=working, moments=moments_of(working), spared=spared)
 
 
 def lines_of(values: np.ndarray, planar: bool, traits: ArrayTraits) -> np.ndarray:
@@ -102,20 +128,20 @@ def _as_lines(parts: np.ndarray, planar: bool, traits: ArrayTraits) -> np.ndarra
     return real.reshape(len(real) if planar else 1, -1)
 
 
-def _ordinary(lines: np.ndarray, frame: Frame) -> Tally:
-    """By the survey of the array, or else by this frame alone."""
+def _tallies(lines: np.ndarray, frame: Frame) -> tuple[Tally, Tally]:
+    """Of the finite values, and of the ordinary ones: by the survey of the array, or else by this frame alone."""
     judge = Judge.of(lines, fills=not frame.traits.pcm and not frame.findings)
     finite = judge.finite(len(lines))
     if frame.findings:
         floors, ceilings = frame.findings.ordinary
-        return judge.narrowed(finite, floors, ceilings, True)
-    return judge.ordinary(finite, excerpt=frame.traits.excerpt)
+        return finite, judge.narrowed(finite, floors, ceilings, True)
+    return finite, judge.ordinary(finite, excerpt=frame.traits.excerpt)
 
 
 def findings_of(frame: Frame) -> Findings:
     """For coding some rows of a frame as the whole frame would be."""
-    ordinary = _ordinary(lines_of(frame.values, frame.kind == Kind.STREAM, frame.traits), frame)
-    return Findings(ordinary.ends, ordinary.moments, None)
+    finite, ordinary = _tallies(lines_of(frame.values, frame.kind == Kind.STREAM, frame.traits), frame)
+    return Findings(ordinary.ends, ordinary.moments, None, census_of(finite, ordinary))
 
 
 def normalise(frame: Frame) -> Samples:
@@ -123,7 +149,7 @@ def normalise(frame: Frame) -> Samples:
     planar = frame.kind == Kind.STREAM
     parts = domains.parts_of(frame.values, planar)
     lines = _as_lines(parts, planar, frame.traits)
-    ordinary = _ordinary(lines, frame)
+    finite, ordinary = _tallies(lines, frame)
     counts, means, deviations, lows, highs = ordinary.summary_table.tolist()
     count = int(sum(counts))
     specials = _outside(ordinary, lines, parts) if count < parts.size else None
@@ -137,7 +163,8 @@ def normalise(frame: Frame) -> Samples:
     else:  # The tally has them already.
         moments = Moments(count, means[0], deviations[0], lows[0], highs[0])
     header = SamplesHeader(frame.values.shape, frame.values.dtype, planar, domain, specials)
-    return Samples(header, parts, working, moments, stores_specials=frame.nested and specials is not None)
+    stores_specials = frame.nested and specials is not None
+    return Samples(header, parts, working, moments, stores_specials=stores_specials, tallies=(finite, ordinary))
 
 
 def _outside(ordinary: Tally, lines: np.ndarray, parts: np.ndarray) -> SpecialCells:

@@ -150,6 +150,20 @@ def range_within(values: np.ndarray, start: int, end: int, floor: float, ceiling
     return -float64(largest(0 - lows)), float64(largest(highs))
 
 
+@helper
+def occurrences_within(values: np.ndarray, start: int, end: int, low: float, high: float) -> tuple[int, ...]:
+    """Of the cells in that range: how many are zero, negative, equal to `low`, and equal to `high`."""
+    n_zeros = n_negative = n_lowest = n_highest = 0
+    for at in range(start, end, LANES):
+        cells = _cells(values, at, end, math.nan)
+        inside = (cells >= low) & (cells <= high)
+        n_zeros += count_true(inside & (cells == 0))
+        n_negative += count_true(inside & (cells < 0))
+        n_lowest += count_true(inside & (cells == low))
+        n_highest += count_true(inside & (cells == high))
+    return n_zeros, n_negative, n_lowest, n_highest
+
+
 @kernel
 def _summarise(values: np.ndarray, edges: np.ndarray, results: np.ndarray) -> None:
     for run in range(edges.size - 1):

@@ -8,11 +8,12 @@ from numpy import float64
 
 from nnlpzip.arrays import Kind
 from nnlpzip.kernels.jit import kernel
+from nnlpzip.settings import Target
 
 MAX_LABELS = 16  # A column with no more distinct values holds labels.
 MIN_LABEL_ROWS = 33  # Any shorter column has few values, so that means nothing,
 MAX_TABLE_COLUMNS = 64  # unless the array is narrow enough to be a table.
-GRADIENT_SHARE = 0.25  # A grid with more such columns is a field with a gradient, not a table.
+GRADIENT_SHARE = 0.25  # A grid with more monotonic columns is a field with a gradient, not a table.
 STEPS_PER_SETBACK = 100  # A clock may be set back, or a count restarted, once in this many steps.
 EARLY_SETBACKS = 2  # Allowed besides while the rows are still coming, since the steps that earn them may follow.
 
@@ -30,7 +31,19 @@ def has_columns(shape: tuple[int | None, ...], kind: Kind) -> bool:
     if len(shape) != 2:
         return False
     n_rows, width = shape
+    if kind == Kind.CHANNELS:
+        return n_rows is not None
     return n_rows is None or n_rows >= MIN_LABEL_ROWS or (width or 0) <= MAX_TABLE_COLUMNS
+
+
+def spares_columns(target: Target, n_columns: int) -> bool:
+    """A named target spares only those that stand beside others, and none of an array that it was given to by name."""
+    return not target.named or (n_columns > 1 and not target.by_name)
+
+
+def channels_of(cells: np.ndarray, n_rows: int, n_parts: int) -> np.ndarray:
+    """From (channel, time) to the planar form, in which each part of a complex channel is a channel."""
+    return np.ascontiguousarray(cells.reshape(n_rows, -1, n_parts).transpose(0, 2, 1))
 
 
 class ColumnWatch:
@@ -62,11 +75,14 @@ class ColumnWatch:
         earned = n_steps // STEPS_PER_SETBACK
         return earned + EARLY_SETBACKS if self._n_rows is None else earned
 
-    def verdict(self, kind: Kind) -> np.ndarray:
+    def verdict(self, kind: Kind, *, named: bool = False) -> np.ndarray:
         """The columns to keep exact, once all rows are seen."""
         found = self.found
-        is_gradient = kind == Kind.GRID and found.mean() > GRADIENT_SHARE
-        return np.zeros_like(found) if is_gradient else found
+        if named and found.all():  # The target would apply to nothing.
+            return np.zeros_like(found)
+        clocks = found & (self._counts[:, _N_LABELS] > MAX_LABELS)
+        is_gradient = kind == Kind.GRID and clocks.mean() > GRADIENT_SHARE
+        return found & ~clocks if is_gradient else found
 
     def add(self, cells: np.ndarray, columns: slice, *, planar: bool, ordinary: np.ndarray | None = None) -> None:
         """`cells` are the next rows of those columns, one column after another if `planar`.

@@ -7,13 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from nnlpzip.codec.encoder.frame import Moments
-from nnlpzip.codec.encoder.statistics import N_SUMMARY_FIELDS, Summary, merged, moments_within, range_within
+from nnlpzip.codec.encoder.statistics import (
+    N_SUMMARY_FIELDS,
+    Summary,
+    merged,
+    moments_within,
+    occurrences_within,
+    range_within,
+)
 from nnlpzip.kernels.jit import helper, kernel
 
 MAX_MARKERS = 4  # Fill values that lie close together at one end, such as -9999 and -8888.
 _MEANS_ROW = 1
 _FIRST_ENDS_ROW = 3  # Of a table: the lows, after the counts, means and deviations.
-_EMPTY = np.array([0, 0, 0, *[math.inf, -math.inf] * (1 + MAX_MARKERS)])
+_FIRST_OCCURRENCES_ROW = _FIRST_ENDS_ROW + 2 * (1 + MAX_MARKERS)
+_EMPTY = np.array([0, 0, 0, *[math.inf, -math.inf] * (1 + MAX_MARKERS), 0, 0, 0, 0])
 
 
 class Cuts(NamedTuple):
@@ -31,7 +39,7 @@ class Cuts(NamedTuple):
 
 @dataclass(frozen=True)
 class Tally:
-    """The fields of `Summary`, then the next lowest and next highest distinct values in turn, along the first axis."""
+    """Along the first axis: the fields of `Summary`, the next lowest and highest values in turn, and `occurrences`."""
 
     table: np.ndarray
 
@@ -63,7 +71,12 @@ class Tally:
     @property
     def distinct_ends(self) -> np.ndarray:
         """(depth, end, ...): `ends`, then the distinct values next to them. Infinite where there are no more."""
-        return self.table[_FIRST_ENDS_ROW:].reshape(-1, *self.ends.shape)
+        return self.table[_FIRST_ENDS_ROW:_FIRST_OCCURRENCES_ROW].reshape(-1, *self.ends.shape)
+
+    @property
+    def occurrences(self) -> np.ndarray:
+        """How many values are zero, negative, the lowest, and the highest."""
+        return self.table[_FIRST_OCCURRENCES_ROW:]
 
     @property
     def moments(self) -> Moments:
@@ -84,6 +97,9 @@ class Tally:
             lows, highs = rows[-2:]
             rows.append(np.where(ends[:, 0] > lows, ends[:, 0], math.inf).min(0))
             rows.append(np.where(ends[:, 1] < highs, ends[:, 1], -math.inf).max(0))
+        new_ends = np.array([summary.lows, summary.highs])
+        rows.extend(self.occurrences[:2] + other.occurrences[:2])
+        rows.extend(np.add(*(part.occurrences[2:] * (part.ends == new_ends) for part in (self, other))))
         return Tally(np.array(rows))
 
     def cut(self, number: int) -> "Tally":
@@ -142,6 +158,10 @@ def _tally(values: np.ndarray, bounds: np.ndarray, fills: bool, most_lost: np.nd
             count, mean, deviation, low, high = moments_within(values, start, end, floor, ceiling)
             for index, result in enumerate((count, mean, deviation, low, high)):
                 table[index, cut, line] = result
-            _find_next_ends(values, start, end if fills else start, table[_FIRST_ENDS_ROW:, cut, line])
+            _find_next_ends(
+                values, start, end if fills else start, table[_FIRST_ENDS_ROW:_FIRST_OCCURRENCES_ROW, cut, line]
+            )
+            for index, n_cells in enumerate(occurrences_within(values, start, end, low, high)):
+                table[_FIRST_OCCURRENCES_ROW + index, cut, line] = n_cells
             if table[0, 0, line] - count > most_lost[line]:
                 end = start

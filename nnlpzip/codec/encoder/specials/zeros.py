@@ -1,17 +1,34 @@
-"""Finds long runs of zeros, which stay exact when no target is named."""
+"""Finds long runs of zeros, and the cheapest way to take decoded values back to zero."""
 
 import numpy as np
 
+from nnlpzip.codec.bitstream.zeroing import Zeroing, near_zero
 from nnlpzip.kernels.jit import kernel
 from nnlpzip.kernels.simd import LANES, count_true, load
 
 MIN_ZERO_RUN = 2 * LANES  # So every such run holds a whole aligned vector.
+N_RADII = 64  # So many are compared, evenly spaced.
 
 
 def zero_runs(values: np.ndarray) -> np.ndarray | None:
     """The cells in long runs of zeros, or None if there are none."""
     found = np.zeros(values.shape, bool)
     return found if _mark_zero_runs(values.reshape(-1), found.reshape(-1)) else None
+
+
+def fit_zeroing(original: np.ndarray, decoded: np.ndarray, bound: float) -> Zeroing | None:
+    """With the fewest exceptions that restore every zero within the bound. `original` has NaN in its special cells."""
+    reach = float(np.abs(decoded[original == 0].astype(np.float64)).max(initial=0))
+    if not reach:
+        return None
+    cells, sizes = near_zero(decoded, ~np.isnan(original), reach)
+    wanted = np.abs(original.take(cells), dtype=np.float64)
+    must = wanted == 0
+    must_not = wanted > bound
+    radii = np.linspace(0, reach, N_RADII)
+    n_restored, n_spoilt = (np.sort(sizes[chosen]).searchsorted(radii, "right") for chosen in (must, must_not))
+    radius = float(radii[np.argmax(n_restored - n_spoilt)])
+    return Zeroing(reach, radius, np.flatnonzero(np.where(sizes <= radius, must_not, must)))
 
 
 @kernel

@@ -1,0 +1,153 @@
+"""Keeps a total, an array that never falls along an axis, from falling, and its flat steps flat.
+
+Layers do so only where all steps are large. Otherwise the values are rounded by one rising map, and coded exactly.
+"""
+
+import math
+from bisect import bisect_left
+from dataclasses import replace
+
+import numpy as np
+
+from nnlpzip.arrays import Rule
+from nnlpzip.codec.bitstream.payload import decode_payload
+from nnlpzip.codec.bitstream.wire import Reader
+from nnlpzip.codec.encoder.exact.payloads import encode_numbered, smallest_exact
+from nnlpzip.codec.encoder.exact.steps import fit_steps
+from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
+from nnlpzip.codec.encoder.promises.bands import all_bands_hold
+from nnlpzip.codec.encoder.promises.promise import Promise, promise_for
+from nnlpzip.codec.encoder.protection import protect, rising_axes, usual_sign
+from nnlpzip.codec.encoder.samples import Samples
+from nnlpzip.codec.encoder.specials.axes import along, falls
+from nnlpzip.codec.encoder.statistics import moments_of
+from nnlpzip.kernels.jit import kernel
+
+SIGNIFICANT_BITS = 7  # The fewest that keep a value within 1% of itself.
+COARSEST_SPACING = 2.0**-5  # Of the deviation. Rounding to it just misses the default's 50 dB.
+N_SPACINGS = 31  # Each is half the one before.
+
+
+def has_flat_steps(frame: Frame, samples: Samples) -> bool:
+    """Whether it is a total with equal neighbours that layers would code, and so would set apart."""
+    places = [samples.place_of(axis) for axis in rising_axes(samples, frame)]
+    if not places:
+        return False
+    cells = samples.by_axis(protect(samples, frame).working)
+    return any((np.diff(cells, axis=place) == 0).any() for place in places)
+
+
+def keeps_order(frame: Frame, samples: Samples, payload: bytes) -> bool:
+    """Whether the values that the payload decodes to are still a total, if the frame is one."""
+    if not rising_axes(samples, frame):
+        return True
+    values = frame.values
+    decoded = decode_payload(Reader(payload), values.shape, values.dtype, frame.settings.model)
+    return _is_in_order(frame, samples, decoded)
+
+
+def _is_in_order(frame: Frame, samples: Samples, decoded: np.ndarray) -> bool:
+    before = np.ascontiguousarray(frame.values, np.float64)
+    after = np.ascontiguousarray(decoded, np.float64)
+    return not any(_breaks_order(along(before, axis), along(after, axis)) for axis in rising_axes(samples, frame))
+
+
+def encode_rounded(frame: Frame, samples: Samples) -> EncodedFrame | None:
+    """On the coarsest lattice that keeps the frame's promise. None if there is none."""
+    protected, promise = promise_for(protect(samples, frame), frame)
+    if not protected.moments.count or samples.header.domain.exponent:
+        return None
+    has_sign = bool(usual_sign(samples, frame))
+    octave = math.frexp(samples.moments.deviation * COARSEST_SPACING)[1]
+    spacings = [math.ldexp(1, octave - n_halvings) for n_halvings in range(N_SPACINGS)]
+
+    def holds(spacing: float) -> bool:
+        return _holds(protected, promise, _points(protected.working, spacing, has_sign))
+
+    chosen = bisect_left(spacings, True, key=holds)
+    if chosen == N_SPACINGS:
+        return None
+    rounded = _rounded(frame, samples, protected, _points(samples.working, spacings[chosen], has_sign))
+    decoded = rounded.header.assemble(rounded.parts.copy())
+    if not _is_in_order(frame, samples, decoded):
+        return None
+    return EncodedFrame(_exact_payload(replace(frame, values=decoded), rounded), samples.quality(decoded), Rule.TOTALS)
+
+
+def _exact_payload(frame: Frame, rounded: Samples) -> bytes:
+    """By its steps, unless it is constant along the axis: layers code that better."""
+    negated = -rounded.by_axis(rounded.working)
+    axes = [axis for axis in rising_axes(rounded, frame) if falls(negated, rounded.place_of(axis))]
+    numbered = fit_steps(rounded, axes[0]) if axes and not rounded.header.domain.integer else None
+    payload = (numbered and encode_numbered(frame, numbered)) or smallest_exact(frame, rounded)
+    assert payload is not None
+    return payload
+
+
+def _points(values: np.ndarray, spacing: float, has_sign: bool) -> np.ndarray:
+    """The nearest multiples of a power of two, which shrinks near zero if the array has a usual sign."""
+    spacings = np.float64(spacing)
+    if has_sign:
+        octaves = np.minimum(np.frexp(values)[1] - SIGNIFICANT_BITS, round(math.log2(spacing)))
+        spacings = np.ldexp(1.0, octaves)
+    points = np.rint(values / spacings) * spacings + 0  # No zero is negative.
+    return np.where(np.isfinite(points), points, values).astype(values.dtype)
+
+
+def _holds(samples: Samples, promise: Promise, points: np.ndarray) -> bool:
+    errors = samples.errors(points)
+    overall = moments_of(errors)
+    if promise.offenders(samples, errors, overall, promise.summaries(errors, overall)).size:
+        return False
+    return all_bands_hold(promise.band_shortfalls(errors))
+
+
+def _rounded(frame: Frame, samples: Samples, protected: Samples, points: np.ndarray) -> Samples:
+    """The samples at their points. A cell that shares its point with an exact one in its line is exact too."""
+    domain = samples.header.domain
+    parts = domain.to_parts(np.nan_to_num(points))
+    exact = np.isnan(protected.working)
+    lines = [
+        (along(samples.by_axis(points), axis), along(samples.by_axis(exact), axis))
+        for axis in map(samples.place_of, rising_axes(samples, frame))
+    ]
+    while sum(_spread(*line) for line in lines):
+        pass
+    parts[exact] = samples.parts[exact]
+    working = domain.to_working(parts)
+    off_lattice = exact | (working != points)  # The range has clipped some.
+    moved = replace(samples, parts=parts, working=working, moments=moments_of(working))
+    return moved.sparing(off_lattice) if off_lattice.any() else moved
+
+
+@kernel
+def _spread(points: np.ndarray, exact: np.ndarray) -> int:
+    """Marks the rest of each run of equal points that holds an exact cell. Returns how many cells that adds."""
+    length = points.shape[1]
+    n_added = 0
+    for outer in range(points.shape[0]):
+        for inner in range(points.shape[2]):
+            held = math.nan
+            for step in range(2 * length):  # There and back.
+                index = min(step, 2 * length - 1 - step)
+                point = points[outer, index, inner]
+                if point != point:
+                    continue
+                if exact[outer, index, inner]:
+                    held = point
+                elif point == held:
+                    exact[outer, index, inner] = True
+                    n_added += 1
+    return n_added
+
+
+@kernel
+def _breaks_order(before: np.ndarray, after: np.ndarray) -> bool:
+    for outer in range(before.shape[0]):
+        for index in range(1, before.shape[1]):
+            for inner in range(before.shape[2]):
+                step = before[outer, index, inner] - before[outer, index - 1, inner]
+                new_step = after[outer, index, inner] - after[outer, index - 1, inner]
+                if (step > 0 and new_step < 0) or (step == 0 and new_step != 0):
+                    return True
+    return False
