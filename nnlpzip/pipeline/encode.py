@@ -104,7 +104,7 @@ class FrameCutter:
             from nnlpzip.pipeline.survey import ColumnLayout, survey_whole
 
             layout = ColumnLayout(spec, self._kind, self._array.traits)
-            findings = survey_whole(layout, read, self._workers, columns=not self._settings.target.named)
+            findings = survey_whole(layout, read, self._workers, self._settings.target)
             self._findings_in = partial(layout.findings_in, findings=findings)
 
     def jobs(self, place: Place, slab: np.ndarray, *, is_last: bool) -> Iterator[Work]:
@@ -133,8 +133,7 @@ class FrameCutter:
 
         layout = ColumnLayout(place.spec, self._kind, self._array.traits)
         if self._running is None:
-            target = self._settings.target
-            self._running = RunningSurvey(layout, columns=not target.named, exact_lead=target.metric != "bits")
+            self._running = RunningSurvey(layout, self._settings.target)
             self._terms = replace(self._terms, piecemeal=True)
         self._findings_in = partial(layout.findings_in, findings=self._running.add(place.slab, slab))
 

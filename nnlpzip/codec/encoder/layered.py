@@ -10,7 +10,7 @@ from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.codec.encoder.exact.payloads import WHOLE_NUMBER_BOUND, header_bytes
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.codec.encoder.promises.promise import EXACT_BELOW, LEAST_ERROR, Promise, promise_for
-from nnlpzip.codec.encoder.protection import keeping_signs, protect
+from nnlpzip.codec.encoder.protection import keeping_signs, needs_zeroing, protect, with_zeroing
 from nnlpzip.codec.encoder.samples import Samples
 from nnlpzip.codec.encoder.search import find_stack
 
@@ -27,8 +27,8 @@ def encode_layers(
     frame: Frame, samples: Samples, first_byte: int, estimate: np.ndarray | None = None
 ) -> LayeredFrame | None:
     """None if no stack serves. `estimate` is of `Samples.values`, and the stack adds to it."""
-    if not frame.settings.target.named:
-        samples = protect(samples, frame)
+    zeroing = estimate is None and needs_zeroing(samples, frame)
+    samples = protect(samples, frame, zeros=not zeroing)
     samples, promise = promise_for(samples, frame)
     if _leaves_no_error(frame, samples, promise):
         return None
@@ -43,9 +43,16 @@ def encode_layers(
     outcome = find_stack(frame, samples, promise, stack_bytes, estimate)
     if outcome is None:
         return None
+    quality = signed.quality_of(outcome.errors)
+    if zeroing:
+        assert outcome.estimate is not None and promise.bound is not None
+        parts = signed.header.domain.to_parts(outcome.estimate)
+        signed = with_zeroing(signed, parts, promise.bound)
+        header = header_bytes(signed)
+        quality = signed.quality(signed.header.assemble(parts))
     writer = Writer([first_byte])
     outcome.outline.write(writer)
-    encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), signed.quality_of(outcome.errors))
+    encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), quality)
     return LayeredFrame(encoded, signed.header, is_empty=not outcome.stream)
 
 

@@ -15,7 +15,7 @@ from nnlpzip.filetypes.tables.columns import MAX_DECIMALS, MEASURED, ColumnCodin
 from nnlpzip.filetypes.tables.numbers import MAX_STYLES, Numbers, parse_column
 from nnlpzip.settings import Target
 
-_MAX_LEVELS = 16  # With no target named, a column with so few distinct values holds categories.
+_MAX_LEVELS = 16  # A column with so few distinct values holds categories.
 _RUN_ROWS = 20  # A column that turns back at most once in so many rows is a time or a position.
 _SAFETY = 1.001  # Keeps an error off the bound itself, where the binary value of a decimal could pass it.
 
@@ -69,7 +69,7 @@ def _may_be_lossy(name: str, numbers: Numbers, target: Target, delimiter: bytes)
     n_rises, n_falls = np.sum(values[1:] > values[:-1]), np.sum(values[1:] < values[:-1])
     if _RUN_ROWS * min(n_rises, n_falls) <= max(n_rises, n_falls):
         return False  # A time or a position, even if it starts again for each station or trial.
-    if not target.named and len(np.unique(values)) <= _MAX_LEVELS:
+    if not target.by_name and len(np.unique(values)) <= _MAX_LEVELS:
         return False
     # Where 1.234 or 1,234 may be a thousand and more, the column may be one of integers.
     is_marked = styles.decimals > 0
