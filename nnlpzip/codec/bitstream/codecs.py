@@ -30,6 +30,7 @@ class NumberingKind(IntEnum):
     RANKS = 4
     ZEROLESS_LATTICE = 5
     GEOMETRIC_LATTICE = 6
+    RANK_STEPS = 7
 
     @classmethod
     def read(cls, reader: Reader) -> "NumberingKind":

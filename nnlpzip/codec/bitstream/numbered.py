@@ -16,6 +16,7 @@ from nnlpzip.codec.bitstream.numberings.geometric import GeometricLattice
 from nnlpzip.codec.bitstream.numberings.lattices import Lattices
 from nnlpzip.codec.bitstream.numberings.multiples import Multiples
 from nnlpzip.codec.bitstream.numberings.ranks import Ranks
+from nnlpzip.codec.bitstream.numberings.steps import RankSteps
 from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.special_cells import NestedDecoder
 from nnlpzip.codec.bitstream.wire import Reader, Writer
@@ -28,6 +29,7 @@ _CLASSES: tuple[type[Numbering], ...] = (
     Ranks,
     ZerolessLattice,
     GeometricLattice,
+    RankSteps,
 )
 _CLASS_OF_KIND = {numbering.kind: numbering for numbering in _CLASSES}
 

@@ -8,14 +8,17 @@ import numpy as np
 
 from nnlpzip.codec.bitstream import domain as domains
 from nnlpzip.codec.bitstream.constants import (
+    MAX_SAMPLES_FLAGS,
     SAMPLES_HAVE_PART_RANGES,
     SAMPLES_HAVE_SIGNS,
     SAMPLES_HAVE_SPECIALS,
+    SAMPLES_HAVE_ZEROING,
     SAMPLES_PLANAR,
 )
 from nnlpzip.codec.bitstream.domain import Domain, real_shape
 from nnlpzip.codec.bitstream.special_cells import NestedDecoder, NestedEncoder, SpecialCells
 from nnlpzip.codec.bitstream.wire import Reader, Writer
+from nnlpzip.codec.bitstream.zeroing import Zeroing
 from nnlpzip.errors import CorruptError
 
 
@@ -29,6 +32,7 @@ class SamplesHeader:
     domain: Domain
     specials: SpecialCells | None
     never_negative: np.ndarray | None = None  # For each channel if planar, and otherwise for each of the last axis.
+    zeroing: Zeroing | None = None
     part_ranges: tuple[Domain, ...] = ()  # Of the real and of the imaginary parts.
 
     @property
@@ -48,12 +52,16 @@ class SamplesHeader:
             flags |= SAMPLES_HAVE_SIGNS
         if self.part_ranges:
             flags |= SAMPLES_HAVE_PART_RANGES
+        if self.zeroing:
+            flags |= SAMPLES_HAVE_ZEROING
         writer.append(flags)
         _write_range(writer, self.domain)
         if self.specials:
             self.specials.write(writer, encode_nested)
         if self.never_negative is not None:
             writer.extend(np.packbits(self.never_negative, bitorder="little").tobytes())
+        if self.zeroing:
+            self.zeroing.write(writer)
         for part_range in self.part_ranges:
             _write_range(writer, part_range)
 
@@ -63,7 +71,7 @@ class SamplesHeader:
     ) -> "SamplesHeader":
         check_has_samples(shape, dtype)
         part = domains.part_type(dtype)
-        flags = reader.varint(SAMPLES_PLANAR | SAMPLES_HAVE_SPECIALS | SAMPLES_HAVE_SIGNS | SAMPLES_HAVE_PART_RANGES)
+        flags = reader.varint(MAX_SAMPLES_FLAGS)
         domain = _read_range(reader, part)
         planar = bool(flags & SAMPLES_PLANAR)
         working_shape = domains.working_shape(real_shape(shape, dtype), planar)
@@ -75,12 +83,13 @@ class SamplesHeader:
             n_columns = working_shape[0 if planar else -1]
             packed = np.frombuffer(reader.take(-(-n_columns // 8)), np.uint8)
             never_negative = np.unpackbits(packed, count=n_columns, bitorder="little").view(bool)
+        zeroing = Zeroing.read(reader, working_shape) if flags & SAMPLES_HAVE_ZEROING else None
         part_ranges: tuple[Domain, ...] = ()
         if flags & SAMPLES_HAVE_PART_RANGES:
             if dtype.kind != "c":
                 raise CorruptError("a frame of real values has ranges for two parts")
             part_ranges = (_read_range(reader, part), _read_range(reader, part))
-        return cls(shape, dtype, planar, domain, specials, never_negative, part_ranges)
+        return cls(shape, dtype, planar, domain, specials, never_negative, zeroing, part_ranges)
 
     def one_part(self, cells: np.ndarray, index: int) -> np.ndarray:
         """A view of the real (0) or imaginary (1) cells of a complex frame's working array."""
@@ -88,6 +97,8 @@ class SamplesHeader:
 
     def assemble(self, parts: np.ndarray) -> np.ndarray:
         """The frame, from parts in the working shape. Their special cells are overwritten."""
+        if self.zeroing:
+            self.zeroing.apply(parts, self.valid)
         if self.never_negative is not None:
             columns = self.never_negative[:, None] if self.planar else self.never_negative
             parts[(parts < 0) & columns] = 0

@@ -13,7 +13,7 @@ from nnlpzip.codec.encoder.exact.payloads import WHOLE_NUMBER_BOUND, header_byte
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.codec.encoder.promises.limits import EXACT_BELOW, LEAST_ERROR
 from nnlpzip.codec.encoder.promises.promise import Promise, promise_for
-from nnlpzip.codec.encoder.protection import keeping_signs, protect
+from nnlpzip.codec.encoder.protection import keeping_signs, needs_zeroing, protect, with_zeroing
 from nnlpzip.codec.encoder.samples import Samples
 from nnlpzip.codec.encoder.search import find_stack
 
@@ -30,8 +30,8 @@ def encode_layers(
     frame: Frame, samples: Samples, first_byte: int, estimate: np.ndarray | None = None
 ) -> LayeredFrame | None:
     """None if no stack serves. `estimate` is of `Samples.values`, and the stack adds to it."""
-    if not frame.settings.target.named:
-        samples = protect(samples, frame)
+    zeroing = estimate is None and needs_zeroing(samples, frame)
+    samples = protect(samples, frame, zeros=not zeroing)
     samples, promise = promise_for(samples, frame)
     if _leaves_no_error(frame, samples, promise):
         return None
@@ -46,10 +46,17 @@ def encode_layers(
     outcome = find_stack(frame, samples, promise, stack_bytes, estimate)
     if outcome is None:
         return None
+    quality = signed.quality_of(outcome.errors)
+    if zeroing:
+        assert outcome.estimate is not None and promise.bound is not None
+        parts = signed.header.domain.to_parts(outcome.estimate)
+        signed = with_zeroing(signed, parts, promise.bound)
+        header = header_bytes(signed)
+        quality = signed.quality(signed.header.assemble(parts))
     writer = Writer([first_byte])
     outcome.outline.write(writer)
     rule = Rule.BANDS if promise.bands and promise.bands.set_the_size(frame.settings.target.value) else outcome.rule
-    encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), signed.quality_of(outcome.errors), rule)
+    encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), quality, rule)
     return LayeredFrame(encoded, signed.header, is_empty=not outcome.stream)
 
 

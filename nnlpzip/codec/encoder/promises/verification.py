@@ -25,6 +25,7 @@ class FinishedStack(NamedTuple):
     stream: bytes
     errors: Moments
     n_corrections: int = 0
+    estimate: np.ndarray | None = None  # With the corrections.
     rule: Rule = Rule.TARGET
 
     @property
@@ -86,7 +87,7 @@ def finish(task: Task, measurement: Measurement, cells: np.ndarray | None = None
         offenders = promise.offenders(task.samples, errors, overall, promise.summaries(errors, overall))
     outline, stream = stack.finish(rounds)
     n_corrections = sum(corrections.positions.size for corrections in rounds)
-    return FinishedStack(outline, stream, overall, n_corrections)
+    return FinishedStack(outline, stream, overall, n_corrections, corrected)
 
 
 def verified(task: Task, stack: Stack) -> FinishedStack | None:
