@@ -25,6 +25,7 @@ class Target:
     named: bool = False  # With no target named we cannot know what matters, so more is protected.
     by_name: bool = False  # `--set` gave it to this very array, so it overrules what a general target would spare.
     floor: float = 0.0  # Under `rel_error`: the `max_error` given with it. The larger allowance applies.
+    beside_others: bool = False  # It is for those channels of an array that were given no target of their own.
     channels: tuple["ChannelTarget", ...] = ()  # Other targets for some channels; the last that names one wins.
 
     def __str__(self) -> str:

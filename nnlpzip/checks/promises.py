@@ -9,8 +9,13 @@ from nnlpzip.arrays import Kind
 from nnlpzip.checks.arrays import ArrayPair, Block
 from nnlpzip.checks.cells import PlateauWatch, RelativeWatch, TotalWatch, WholeNumberWatch
 from nnlpzip.checks.groups import group_pairs, has_groups
+<<<<<<< HEAD
 from nnlpzip.checks.regions import LEAST_FLOAT, TOLERANCE, ErrorSums, RegionWatch
 from nnlpzip.codec.encoder.specials.columns import spares_columns
+=======
+from nnlpzip.checks.regions import LEAST_FLOAT, TOLERANCE, RegionSums, RegionWatch
+from nnlpzip.codec.encoder.specials.columns import needs_a_column, spares_columns
+>>>>>>> ef75d83 (Spare labels that are left alone under the general target)
 from nnlpzip.container.accuracy import Terms
 from nnlpzip.pipeline.survey import exact_columns_of
 from nnlpzip.settings import Target
@@ -33,7 +38,7 @@ class LabelWatch:
         self._layout = pair.layout
         # In pieces, early setbacks may have ruled a clock out.
         self._columns = exact_columns_of(
-            pair.layout, pair.original.read, pair.ordinary, strict=terms.piecemeal, named=terms.target.named
+            pair.layout, pair.original.read, pair.ordinary, strict=terms.piecemeal, named=needs_a_column(terms.target)
         )
         self._n_changed = 0
 

@@ -48,7 +48,7 @@ class ChannelGroup:
 def groups_of(target: Target, kind: Kind, shape: tuple[int | None, ...]) -> list[ChannelGroup]:
     """`target` names its channels by number. No group is empty."""
     axis = 0 if kind == Kind.CHANNELS else 1
-    indices = {target.general: 0}
+    indices = {replace(target.general, beside_others=True): 0}
     owners = np.zeros(shape[axis] or 0, np.intp)
     for choice in target.channels:
         index = indices.setdefault(choice.target, len(indices))

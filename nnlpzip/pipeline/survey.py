@@ -14,7 +14,7 @@ from nnlpzip.codec.encoder.frame import Findings, Moments
 from nnlpzip.codec.encoder.samples import lines_of
 from nnlpzip.codec.encoder.specials.axes import RiseWatch
 from nnlpzip.codec.encoder.specials.census import census_of, census_of_part
-from nnlpzip.codec.encoder.specials.columns import ColumnWatch, channels_of, has_columns, spares_columns
+from nnlpzip.codec.encoder.specials.columns import ColumnWatch, channels_of, has_columns, needs_a_column, spares_columns
 from nnlpzip.codec.encoder.specials.ordinary import HORIZON_VALUES, MAX_EXTREME_SHARE, Judge, lone_allowance
 from nnlpzip.codec.encoder.specials.tally import Cuts, Tally, tally_of
 from nnlpzip.container.parts import ArraySpec, Region, blocks, cut, region_shape
@@ -141,7 +141,7 @@ def survey_whole(
     ordinary = judge.ordinary(finite, excerpt=layout.traits.excerpt)
     exact_columns = np.zeros(0, bool)
     if spares_columns(target, layout.n_watched):
-        exact_columns = exact_columns_of(layout, read, ordinary, named=target.named)
+        exact_columns = exact_columns_of(layout, read, ordinary, named=needs_a_column(target))
     census = census_of_part(ordinary, ordinary) if layout.traits.excerpt else census_of(finite, ordinary)
     rising_axes = layout.rising_axes(layout.new_rise_watch(target), layout.blocks(layout.spec.shape, read), ordinary)
     return Findings(ordinary.ends, layout.scale_of(ordinary), exact_columns, census, rising_axes)
@@ -172,8 +172,9 @@ class RunningSurvey:
         self._layout = layout
         self._watch = layout.new_watch(None) if spares_columns(target, layout.n_watched) else None
         self._rises = layout.new_rise_watch(target)
-        self._has_budget = target.metric == "bits"
-        self._lead_values = 0 if self._has_budget else LEAD_VALUES
+        has_budget = target.metric == "bits"
+        self._needs_a_column = has_budget and needs_a_column(target)
+        self._lead_values = 0 if has_budget else LEAD_VALUES
         self._earlier = Tally.empty(layout.n_lines)  # The ordinary values of the earlier slabs.
         self._n_spared = np.zeros(layout.n_lines)
 
@@ -190,7 +191,7 @@ class RunningSurvey:
         exact_columns = np.zeros(0, bool)
         if self._watch:
             layout.follow(self._watch, held, ordinary)
-            exact_columns = self._watch.verdict(Kind.STREAM, named=self._has_budget)
+            exact_columns = self._watch.verdict(Kind.STREAM, named=self._needs_a_column)
         census = census_of_part(ordinary, self._earlier)
         rising_axes = layout.rising_axes(self._rises, held, self._earlier)
         ordinary = ordinary.where(self._earlier.counts >= self._lead_values, Tally.empty(1))

@@ -74,6 +74,17 @@ def test_a_channel_that_would_be_spared_can_be_lossy():
     assert 0.5 < errors[2] <= 1 and errors[3] == 0
 
 
+@pytest.mark.parametrize("is_tiled", [False, True])
+@pytest.mark.parametrize("target", [{"rmse": 5}, {"bits": 3}])
+def test_labels_stay_exact_when_all_other_channels_have_targets_of_their_own(request, target, is_tiled):
+    if is_tiled:
+        request.getfixturevalue("small_frames")
+    array = SIGNAL.copy()
+    array[:, 5] = np.sqrt(np.arange(len(array)) // 300 + 0.5)
+    blob = nnlpzip.compress(array, **target, channels={"0-4": {"snr": 30}}, verify=True)
+    assert np.flatnonzero(errors_of(nnlpzip.decompress(blob), array) == 0).tolist() == [5]
+
+
 def test_one_lossy_channel_among_exact_ones():
     blob = nnlpzip.compress(SIGNAL, lossless=True, channels={5: {"rmse": 0.5}}, verify=True)
     assert np.flatnonzero(errors_of(nnlpzip.decompress(blob))).tolist() == [5]

@@ -12,7 +12,7 @@ from nnlpzip.codec.bitstream.domain import float_fields, real_shape
 from nnlpzip.codec.encoder.frame import Frame
 from nnlpzip.codec.encoder.samples import Samples
 from nnlpzip.codec.encoder.specials.axes import falls, long_axes, whole_slices
-from nnlpzip.codec.encoder.specials.columns import ColumnWatch, channels_of, has_columns, spares_columns
+from nnlpzip.codec.encoder.specials.columns import ColumnWatch, channels_of, has_columns, needs_a_column, spares_columns
 from nnlpzip.codec.encoder.specials.zeros import fit_zeroing, zero_runs
 
 PLATEAU_METRICS = ("snr", "max_error", "rel_error")
@@ -139,7 +139,7 @@ def _judge_columns(samples: Samples, frame: Frame) -> np.ndarray:
         return np.zeros(0, bool)
     watch = ColumnWatch(cells.size // n_rows, cells.dtype.type, n_rows)
     watch.add(cells, slice(None), planar=planar)
-    return watch.verdict(frame.kind, named=target.named)
+    return watch.verdict(frame.kind, named=needs_a_column(target))
 
 
 def _whole_limit(samples: Samples, frame: Frame) -> float:

@@ -38,7 +38,12 @@ def has_columns(shape: tuple[int | None, ...], kind: Kind) -> bool:
 
 def spares_columns(target: Target, n_columns: int) -> bool:
     """A named target spares only those that stand beside others, and none of an array that it was given to by name."""
-    return not target.named or (n_columns > 1 and not target.by_name)
+    return not target.named or ((n_columns > 1 or target.beside_others) and not target.by_name)
+
+
+def needs_a_column(target: Target) -> bool:
+    """Whether the target must apply to some column, so that none is spared where all would be."""
+    return target.named and not target.beside_others
 
 
 def channels_of(cells: np.ndarray, n_rows: int, n_parts: int) -> np.ndarray:
