@@ -59,6 +59,27 @@ SPLIT_LEVEL_HEADROOM = 64  # How far the level of split floats may lie above the
 
 MAX_LATTICE_SLOTS_PER_CELL = 4  # A lattice that spans more points than this has a fix for each cell.
 
+# --- docs/format-frames.md#staged-2
+
+MAX_STAGES = 4
+
+MAX_CURVE_CODE = 1000 * 64  # A curve's floor, and its knee over its floor, lie within 2**1000 of one.
+LN_2 = 0.6931471805599453
+ROOT_2 = 1.4142135623730951
+# The terms of two series, from the highest power down: 2 atanh(t) / t in t squared, and the exponential.
+LOGARITHM_SERIES = 2 / np.arange(17, 0, -2)
+EXPONENTIAL_SERIES = 1 / np.cumprod([1, *range(1, 12)])[::-1].copy()
+
+LEVELS_ARE_FLOAT64 = 1  # A flag.
+LEVELS_HAVE_SIGNS = 2  # A flag: a mask of the negative cells follows the curve.
+MAX_LEVEL_OCTAVES = 50
+
+REFINEMENT_MODEL = 1  # The shipped model whose tables code a refinement.
+REFINEMENT_RUN_CELLS = 256  # So many cells share a noise code.
+MAX_NOISE_CODE = 4095  # The top 13 bits of a positive float64.
+N_REFINEMENT_CLASSES = 96  # Half octaves above the noise.
+N_REFINEMENT_SCALES = 138  # The plain scales, and six for each octave of wide ones.
+
 # --- docs/format-layers.md#portable-functions
 
 OCTAVE_STEPS = 64  # `power_of_two` counts in this many steps to the octave.

@@ -11,6 +11,7 @@ from nnlpzip.codec.encoder.frame import Frame, Moments
 from nnlpzip.codec.encoder.layers.holes import bridge_holes
 from nnlpzip.codec.encoder.promises.bands import OctaveBands
 from nnlpzip.codec.encoder.promises.limits import Limit, Regions
+from nnlpzip.codec.encoder.promises.relative import RelativeBound
 from nnlpzip.codec.encoder.samples import Samples, representable
 from nnlpzip.codec.encoder.statistics import Summary, even_edges, summarise
 
@@ -32,6 +33,7 @@ class Promise:
     parts: Limit | None = None  # Real and imaginary.
     bands: OctaveBands | None = None
     bound: float | None = None
+    relative: RelativeBound | None = None  # Only corrections heed it; `stages` meets it.
     forbidden: list[float] = field(default_factory=list)  # Fill values that lie within the ordinary range.
 
     @property
@@ -55,6 +57,8 @@ class Promise:
         found = [limit.offenders(errors, by_limit[limit]) for limit in self.limits]
         if self.bound is not None and overall.peak > self.bound:
             found.append(np.flatnonzero(np.abs(errors) > np.nextafter(errors.dtype.type(self.bound), 0)))
+        if self.relative is not None:
+            found.append(self.relative.offenders(samples.working, errors, overall))
         found += [np.flatnonzero((errors == samples.working - fill) & (errors != 0)) for fill in self.forbidden]
         found = [cells for cells in found if cells.size]
         if not found:
@@ -88,7 +92,7 @@ def promise_for(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
         limiter = _SnrLimiter(samples, frame)
         promise = limiter.limit_stream() if samples.header.planar else limiter.limit_grid()
         samples = limiter.samples
-    elif target.metric == "bits":
+    elif target.metric in ("bits", "rel_error"):
         promise = Promise()
     else:
         promise = Promise(total=_total(samples, _allowed_rms(frame, domain) * MARGIN))

@@ -22,6 +22,7 @@ class FinishedStack(NamedTuple):
     stream: bytes
     errors: Moments
     n_corrections: int = 0
+    estimate: np.ndarray | None = None  # With the corrections.
 
     @property
     def n_bytes(self) -> int:
@@ -75,7 +76,7 @@ def finish(task: Task, measurement: Measurement) -> FinishedStack | None:
         offenders = promise.offenders(task.samples, errors, overall, promise.summaries(errors, overall))
     outline, stream = stack.finish(rounds)
     n_corrections = sum(corrections.positions.size for corrections in rounds)
-    return FinishedStack(outline, stream, overall, n_corrections)
+    return FinishedStack(outline, stream, overall, n_corrections, corrected)
 
 
 def verified(task: Task, stack: Stack) -> FinishedStack | None:
