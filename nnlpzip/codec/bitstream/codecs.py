@@ -13,6 +13,7 @@ class Codec(IntEnum):
     BOTTLENECK = 2
     LAYERED = 3
     NUMBERED = 4
+    STAGED = 5
 
     @classmethod
     def read(cls, reader: Reader) -> "Codec":

@@ -9,6 +9,7 @@ from nnlpzip.codec.bitstream import stored
 from nnlpzip.codec.bitstream.codecs import Codec, NumberingKind
 from nnlpzip.codec.bitstream.constants import MAX_PAYLOAD_DEPTH
 from nnlpzip.codec.bitstream.layers.outline import describe_layers
+from nnlpzip.codec.bitstream.stages.heads import describe_stages
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.errors import CorruptError
 
@@ -17,7 +18,7 @@ PayloadDecoder = Callable[[Reader, tuple[int, ...], np.dtype, bytes | None], np.
 
 
 def default_decoder(codec: Codec) -> PayloadDecoder:
-    """Layered and numbered payloads hold nested ones, so their decoders are handed the way back here."""
+    """All but stored payloads hold nested ones, so their decoders are handed the way back here."""
     if codec == Codec.STORED:
         return stored.decode
     if codec == Codec.LAYERED:
@@ -28,6 +29,10 @@ def default_decoder(codec: Codec) -> PayloadDecoder:
         from nnlpzip.codec.bitstream import numbered
 
         return partial(numbered.decode, decode_nested=decode_nested)
+    if codec == Codec.STAGED:
+        from nnlpzip.codec.bitstream import staged
+
+        return partial(staged.decode, decode_nested=decode_nested)
     raise CorruptError("a frame holds a payload that it may not")
 
 
@@ -55,10 +60,12 @@ def decode_nested(payload: memoryview, shape: tuple[int, ...], dtype: np.dtype, 
 
 
 def describe(codec: Codec, reader: Reader) -> str:
-    """From what follows the first byte of a stored, layered or numbered payload."""
+    """From what follows the first byte of a stored, layered, staged or numbered payload."""
     if codec == Codec.STORED:
         return stored.describe(reader)
     if codec == Codec.LAYERED:
         return describe_layers(reader)
+    if codec == Codec.STAGED:
+        return describe_stages(reader)
     numbering = NumberingKind.read(reader).name.lower().replace("_", " ")
     return f"{numbering}: {describe_layers(reader)}"

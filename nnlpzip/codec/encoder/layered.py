@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.codec.encoder.exact.payloads import WHOLE_NUMBER_BOUND, header_bytes
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.codec.encoder.promises.promise import EXACT_BELOW, LEAST_ERROR, Promise, promise_for
+from nnlpzip.codec.encoder.promises.relative import relative_bound_for, with_plainest_target
+from nnlpzip.codec.encoder.promises.verification import FinishedStack
 from nnlpzip.codec.encoder.protection import keeping_signs, protect
 from nnlpzip.codec.encoder.samples import Samples
 from nnlpzip.codec.encoder.search import find_stack
+from nnlpzip.codec.encoder.stages.sequence import FinishedStages, find_stages
 
 EXACT_FLOAT64_SPAN = 2**53  # A float64 estimate cannot hold every integer of a wider range.
 
@@ -24,11 +28,18 @@ class LayeredFrame(NamedTuple):
 
 
 def encode_layers(
-    frame: Frame, samples: Samples, first_byte: int, estimate: np.ndarray | None = None
+    frame: Frame, samples: Samples, first_byte: int, estimate: np.ndarray | None = None, staged_byte: int = Codec.STAGED
 ) -> LayeredFrame | None:
-    """None if no stack serves. `estimate` is of `Samples.values`, and the stack adds to it."""
+    """None if no stack serves. `estimate` is of `Samples.values`, and the stack adds to it.
+
+    Where a relative bound needs more than one stack, the payload is a staged one, and starts with `staged_byte`.
+    """
+    frame = with_plainest_target(frame, samples.header.domain)
+    if frame.settings.target.metric == "lossless":
+        return None
     if not frame.settings.target.named:
         samples = protect(samples, frame)
+    samples, relative = relative_bound_for(samples, frame)
     samples, promise = promise_for(samples, frame)
     if _leaves_no_error(frame, samples, promise):
         return None
@@ -40,7 +51,14 @@ def encode_layers(
         estimate = signed.header.arranged(estimate)
     elif stack_bytes is not None and stack_bytes < 1:
         return None
-    outcome = find_stack(frame, samples, promise, stack_bytes, estimate)
+    outcome: FinishedStack | FinishedStages | None
+    if relative is None:
+        outcome = find_stack(frame, samples, promise, stack_bytes, estimate)
+    else:
+        outcome = find_stages(frame, samples, promise, relative, estimate)
+    if isinstance(outcome, FinishedStages):
+        staged = EncodedFrame(outcome.payload(staged_byte, header), signed.quality_of(outcome.errors), outcome.rule)
+        return LayeredFrame(staged, signed.header, is_empty=False)
     if outcome is None:
         return None
     writer = Writer([first_byte])

@@ -1,5 +1,6 @@
 """Finds a stack for one frame's promise: by the planner alone, or at the best effort by real trials as well."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -33,11 +34,16 @@ MIN_LAYER_BYTES = 80  # In a smaller budget, no layer is added to an estimate.
 
 
 def find_stack(
-    frame: Frame, samples: Samples, promise: Promise, n_bytes: int | None = None, estimate: np.ndarray | None = None
+    frame: Frame,
+    samples: Samples,
+    promise: Promise,
+    n_bytes: int | None = None,
+    estimate: np.ndarray | None = None,
+    most_noise_share: float = math.inf,
 ) -> FinishedStack | None:
     """None if no stack keeps the promise, or fits in `n_bytes`. The stack adds to `estimate`, if there is one."""
     model_data = frame.settings.model or models.shipped()
-    search = _StackSearch(frame, samples, promise, n_bytes, estimate, model_data)
+    search = _StackSearch(frame, samples, promise, n_bytes, estimate, model_data, most_noise_share)
     if frame.settings.device != "cuda":
         return search.run()
     device = torch_device("cuda", "device cuda")
@@ -47,6 +53,13 @@ def find_stack(
     found = replace(search, attach=offload.attached).run()
     offload.check()
     return found
+
+
+def find_corrections(
+    frame: Frame, samples: Samples, promise: Promise, estimate: np.ndarray, most_offenders: float = math.inf
+) -> FinishedStack | None:
+    """A stack of no layers on `estimate`. None if there are too many offenders, or corrections do not suffice."""
+    return _StackSearch(frame, samples, promise, None, estimate, models.shipped()).correct(most_offenders)
 
 
 class _StackTrial(NamedTuple):
@@ -67,6 +80,7 @@ class _StackSearch:
     n_bytes: int | None
     estimate: np.ndarray | None
     model_data: bytes
+    most_noise_share: float = math.inf  # As in `Task`.
     attach: Callable[[Engine], Engine] | None = None  # Hands an engine's work to a GPU.
 
     def run(self) -> FinishedStack | None:
@@ -88,12 +102,19 @@ class _StackSearch:
             return self._best_of_trials(aims)
         return self._code(self._task_at(self.frame.settings.effort), aims)
 
+    def correct(self, most_offenders: float) -> FinishedStack | None:
+        task = self._task_at("fast")
+        measurement = measure(task, self._stack_on(self.estimate))
+        found = finish(task, measurement) if measurement.offenders.size <= most_offenders else None
+        return found if found and all_bands_hold(self.promise.band_shortfalls(measurement.errors)) else None
+
     def _task_at(self, effort: Effort) -> Task:
         preset = PRESETS[effort]
         engine = Engine.for_model(self.model_data, preset.options)
         if self.attach is not None:
             engine = self.attach(engine)
-        return Task(self.samples, self.promise, preset, engine, self.frame.start, self.frame.traits.pcm)
+        task = Task(self.samples, self.promise, preset, engine, self.frame.start, self.frame.traits.pcm)
+        return replace(task, most_noise_share=self.most_noise_share)
 
     def _stack_on(self, estimate: np.ndarray | None) -> Stack:
         model_id = models.NEWEST_MODEL if self.frame.settings.model is None else OWN_MODEL

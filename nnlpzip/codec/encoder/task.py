@@ -1,5 +1,6 @@
 """One frame's worth of work for the encoder."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,6 +25,7 @@ class Task:
     pcm: bool = False
     plan: Plan | None = None  # For the first layer; None leaves it to the planner.
     noise_share: float | None = None  # Under a bound: the first layer's rms over the bound, or 0 for no such layer.
+    most_noise_share: float = math.inf  # If the planner wants a larger one, there is no such layer.
 
     @property
     def domain(self) -> Domain:

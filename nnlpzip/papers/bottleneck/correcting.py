@@ -10,7 +10,7 @@ from nnlpzip.codec.encoder.exact.payloads import encode_nested
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, OverBudget
 from nnlpzip.codec.encoder.layered import encode_layers
 from nnlpzip.codec.encoder.samples import Samples, normalise
-from nnlpzip.papers.bottleneck.correction import BY_DIFFERENCES, BY_LAYERS, cast
+from nnlpzip.papers.bottleneck.correction import BY_DIFFERENCES, BY_LAYERS, BY_STAGES, cast
 
 
 def encode_correction(frame: Frame, estimate: np.ndarray) -> EncodedFrame:
@@ -32,7 +32,7 @@ def _lossy(frame: Frame, samples: Samples, estimate: np.ndarray) -> EncodedFrame
     if wants_exact(frame):
         return None
     frame = replace(frame, settings=replace(frame.settings, model=None))
-    layered = encode_layers(frame, samples, BY_LAYERS, estimate)
+    layered = encode_layers(frame, samples, BY_LAYERS, estimate, BY_STAGES)
     if layered is None:
         return None
     encoded, header, is_empty = layered

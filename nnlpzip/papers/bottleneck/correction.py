@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nnlpzip.codec.bitstream import staged
 from nnlpzip.codec.bitstream.constants import SAFE_INTEGER
 from nnlpzip.codec.bitstream.domain import arrange, frame_of, part_type, words_of
 from nnlpzip.codec.bitstream.layers.outline import Outline
@@ -13,6 +14,7 @@ from nnlpzip.codec.bitstream.wire import Reader
 # A correction's first byte.
 BY_LAYERS = 0
 BY_DIFFERENCES = 1
+BY_STAGES = 2
 
 
 def cast(estimate: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -29,7 +31,9 @@ def decode_correction(reader: Reader, estimate: np.ndarray, dtype: np.dtype) -> 
     """The correction is the rest of `reader`. A frame with no axes comes back with one."""
     shape = estimate.shape[:-1] if dtype.kind == "c" else estimate.shape
     estimate = np.nan_to_num(estimate)
-    kind = reader.varint(BY_DIFFERENCES) if reader.n_left else None
+    kind = reader.varint(BY_STAGES) if reader.n_left else None
+    if kind == BY_STAGES:
+        return staged.decode(reader, shape, dtype, None, decode_nested, estimate)
     if kind == BY_LAYERS:
         outline = Outline.read(reader)
         header = SamplesHeader.read(reader, shape, dtype, decode_nested)

@@ -30,7 +30,7 @@ def meet_bound(task: Task, base: Stack) -> FinishedStack | None:
     stack, weighted = reached
     choice = choose_plan(task, weighted, LayerTarget(bound=weighted.rms), task.plan)
     noise_share = choice.noise_share if task.noise_share is None else task.noise_share
-    if not noise_share:
+    if not noise_share or (task.noise_share is None and noise_share > task.most_noise_share):
         return verified(task, round_off(task, stack, weighted, bound, choice.rounding_plan, predict=True))
     stack = _add_transform(task, stack, weighted, choice, noise_share)
     if _has_many_offenders(task, stack, bound):

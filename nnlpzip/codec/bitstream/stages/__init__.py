@@ -1,0 +1,1 @@
+"""The stages of a payload that keeps a relative bound."""

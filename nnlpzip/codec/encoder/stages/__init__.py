@@ -1,0 +1,1 @@
+"""Meets a relative bound, in stages."""
