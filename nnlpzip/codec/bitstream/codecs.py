@@ -13,7 +13,7 @@ class Codec(IntEnum):
     BOTTLENECK = 2
     LAYERED = 3
     NUMBERED = 4
-    STAGED = 5
+    STAGED = 6
 
     @classmethod
     def read(cls, reader: Reader) -> "Codec":
