@@ -113,7 +113,7 @@ class _StackSearch:
         engine = Engine.for_model(self.model_data, preset.options)
         if self.attach is not None:
             engine = self.attach(engine)
-        task = Task(self.samples, self.promise, preset, engine, self.frame.start, self.frame.traits.pcm)
+        task = Task(self.samples, self.promise, preset, engine, self.frame.traits.pcm)
         return replace(task, most_noise_share=self.most_noise_share)
 
     def _stack_on(self, estimate: np.ndarray | None) -> Stack:

@@ -58,9 +58,9 @@ class Glimpse:
         w = self._working
         out = []
         for axis, side in enumerate(w.shape):
-            if side >= 5:
+            if side >= 9:
                 stride = math.prod(w.shape[axis + 1 :])
                 within = self._places // stride % side
-                first = self._places + (np.minimum(within, side - 5) - within) * stride
-                out.append(w.reshape(-1)[first + stride * np.arange(5)[:, None]])
+                first = self._places + (np.minimum(within, side - 9) - within) * stride
+                out.append(w.reshape(-1)[first + stride * np.arange(9)[:, None]])
         return np.array(out, np.float64)

@@ -85,7 +85,8 @@ class _StageSearch:
     def _allowed_rms(self) -> float:
         if self._is_named:
             return math.inf
-        return self._samples.moments.deviation * 10 ** (-self._frame.settings.target.value / 20) * X["knee"]
+        limit = self._limits.total or self._limits.stretches
+        return float(limit.allowed.min()) * X["knee"]
 
     def _from_curved(self) -> FinishedStack | FinishedStages | None:
         if not self._add_curved(self._glimpse.curve(self._allowed_rms)):
