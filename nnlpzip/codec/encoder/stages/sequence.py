@@ -6,12 +6,13 @@ and a *refinement* then moves the small values that it leaves too far off. Corre
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nnlpzip.arrays import Rule
-from nnlpzip.codec.bitstream.stages.curve import Curve
+from nnlpzip.codec.bitstream.constants import MAX_LEVEL_OCTAVES
 from nnlpzip.codec.bitstream.stages.curved import LevelsHeader
 from nnlpzip.codec.bitstream.stages.heads import StageHead, StageKind, write_heads
 from nnlpzip.codec.bitstream.wire import Writer
@@ -30,9 +31,9 @@ FEW_OFFENDERS = 16  # Corrections of so many cost less than a refinement,
 CELLS_PER_OFFENDER = 1000  # and so does one more for every so many cells.
 CORRECTED_SHARE = 1 / 32  # Of the cells. With more offenders against the limits, a layer costs less.
 FLOAT32_LEVELS = 2.0**16  # Over the bound. The rounding of larger levels would take much of it.
-LEVEL_MARGIN = 1 - 2.0**-7
+MOST_NOISE_SHARE = 0.6  # As in `Task`. Where the planner wants more, rounding the levels at once takes less.
+SAFE_DEVIATIONS = 2  # If the least allowance is this many times the allowed rms, a refinement has little to do.
 TELLING_SHARE = 0.1  # Of a frame's bytes. If the default's relative rule takes more, it has set the size.
-X = dict(recipe=None, most=0.6, knee=1.0)
 
 
 class Stage(NamedTuple):
@@ -70,50 +71,64 @@ class _StageSearch:
         self._limits = promise  # All but the relative bound.
         self._promise = replace(promise, relative=relative)
         self._relative = relative
-        self._is_named = frame.settings.target.named  # Then there are no limits.
+        overall = promise.total or promise.stretches
+        self._rms = math.inf if overall is None else float(overall.allowed.min())
+        self._has_limits = overall is not None
         self._estimate = estimate
         self._stages: list[Stage] = []
-        self._glimpse = Glimpse(samples, relative)
+        self._linear_rule = Rule.TARGET
 
     def run(self) -> FinishedStack | FinishedStages | None:
-        X["s"] = self
-        if self._estimate is None and X["recipe"] == "A":
-            return self._from_curved()
+        if self._estimate is None and self._favours_curve():
+            found = self._from_curved()
+            if found is not None:
+                return found
+            self._estimate = None
+            self._stages = []
         return self._from_linear()
 
-    @property
-    def _allowed_rms(self) -> float:
-        if self._is_named:
-            return math.inf
-        limit = self._limits.total or self._limits.stretches
-        return float(limit.allowed.min()) * X["knee"]
+    @cached_property
+    def _glimpse(self) -> Glimpse:
+        return Glimpse(self._samples, self._relative)
+
+    def _favours_curve(self) -> bool:
+        if not self._has_limits:
+            return self._glimpse.favours_curve()
+        if self._relative.surely_holds(SAFE_DEVIATIONS * self._rms):
+            return False
+        return self._glimpse.favours_curve_within(self._limits.limits, self._rms)
 
     def _from_curved(self) -> FinishedStack | FinishedStages | None:
-        if not self._add_curved(self._glimpse.curve(self._allowed_rms)):
+        if not self._add_curved():
             return None
-        finished = self._finish(math.inf if self._is_named else CORRECTED_SHARE * self._samples.moments.count)
-        return finished or self._from_linear()
+        if not self._has_limits:
+            return self._finish()
+        return self._finish(CORRECTED_SHARE * self._samples.moments.count) or self._from_linear()
 
     def _from_linear(self) -> FinishedStack | FinishedStages | None:
         samples = self._samples
         found = find_stack(self._frame, samples, self._linear_promise(), estimate=self._estimate)
         if found is None:
             return None
-        self._add_linear(found)
         assert found.estimate is not None
-        if not self._is_named and len(self._stages) == 1 and self._relative.surely_holds(found.errors.peak):
+        may_be_plain = self._has_limits and not self._stages
+        if may_be_plain and self._relative.surely_holds(found.errors.peak):
             return found
         errors = samples.errors(found.estimate)
         n_offenders = self._relative.offenders(samples.working, errors, found.errors).size
-        if not self._is_named and len(self._stages) == 1 and not n_offenders:
+        if may_be_plain and not n_offenders:
             return found
-        if n_offenders <= FEW_OFFENDERS + samples.moments.count // CELLS_PER_OFFENDER and (finished := self._finish()):
-            return finished
+        self._add_linear(found)
+        self._linear_rule = found.rule
+        if n_offenders <= FEW_OFFENDERS + samples.moments.count // CELLS_PER_OFFENDER:
+            finished = self._finish()
+            if finished is not None:
+                return finished
         self._add_refinement(errors)
         return self._finish()
 
     def _linear_promise(self) -> Promise:
-        if not self._is_named:
+        if self._has_limits:
             return self._limits
         rmse = self._glimpse.noise * 2.0**self._samples.header.domain.exponent
         settings = replace(self._frame.settings, target=Target("rmse", rmse, named=True))
@@ -123,23 +138,25 @@ class _StageSearch:
         self._stages.append(Stage(StageHead(StageKind.LINEAR, found.outline), found.stream))
         self._estimate = found.estimate
 
-    def _add_curved(self, curve: Curve) -> bool:
+    def _add_curved(self) -> bool:
+        """Whether a stack was found."""
         samples = self._samples
-        bound = self._glimpse.bound
-        values = samples.working
-        negative = None
-        if samples.moments.low < 0 < samples.moments.high and not self._glimpse.is_floored:
-            negative = values < 0
-            values = np.abs(values)
+        glimpse = self._glimpse
+        curve = glimpse.curve(self._rms)
+        masks_signs = samples.moments.low < 0 < samples.moments.high and not glimpse.is_often_floored
         top = float(curve.levels(np.array([samples.moments.peak]), np.dtype(np.float64))[0])
-        n_octaves = max(math.frexp(top + 1)[1], 0)
-        header = LevelsHeader(curve, n_octaves, top > FLOAT32_LEVELS * bound, negative)
-        levels = curve.levels(values, header.domain.real)
-        moments = moments_of(levels)
-        of_levels = Samples(replace(samples.header, domain=header.domain), samples.parts, levels, moments)
-        most = X["most"] if samples.header.valid is None and moments.deviation < X.get("dev", .3) else 0
-        promise = Promise(bound=bound - top * np.finfo(levels.dtype).eps / 2)
-        found = find_stack(self._frame, of_levels, promise, most_noise_share=most)
+        n_octaves = math.frexp(top + 1)[1]  # With room for the errors.
+        if not top < 2.0**MAX_LEVEL_OCTAVES - 1:
+            return False
+        negative = samples.working < 0 if masks_signs else None
+        header = LevelsHeader(curve, n_octaves, top > FLOAT32_LEVELS * glimpse.bound, negative)
+        levels = curve.levels(samples.working, header.domain.real)
+        if masks_signs:
+            np.abs(levels, out=levels)
+        of_levels = Samples(replace(samples.header, domain=header.domain), samples.parts, levels, moments_of(levels))
+        promise = Promise(bound=glimpse.bound - top * float(np.finfo(levels.dtype).eps) / 2)
+        may_transform = not self._has_limits and samples.header.valid is None and glimpse.favours_transform()
+        found = find_stack(self._frame, of_levels, promise, most_noise_share=MOST_NOISE_SHARE if may_transform else 0)
         if found is None:
             return False
         assert found.estimate is not None
@@ -151,13 +168,13 @@ class _StageSearch:
 
     def _add_refinement(self, errors: np.ndarray) -> None:
         assert self._estimate is not None
-        header = self._samples.header
-        estimate = self._estimate.clip(*header.domain.bounds)
-        glimpse = self._glimpse
-        refinement = refinement_for(self._samples.working, estimate, errors, self._relative, glimpse.curve(), glimpse.bound)
+        samples = self._samples
+        estimate = self._estimate.clip(*samples.header.domain.bounds)
+        curve = self._glimpse.curve()
+        refinement = refinement_for(samples.working, estimate, errors, self._relative, curve, self._glimpse.bound)
         writer = Writer()
-        refinement.write(writer, estimate, header.valid)
-        refinement.apply(estimate, header.domain)
+        refinement.write(writer, estimate, samples.header.valid)
+        refinement.apply(estimate, samples.header.domain)
         self._stages.append(Stage(StageHead(StageKind.REFINEMENT, None), bytes(writer)))
         self._estimate = estimate
 
@@ -172,8 +189,9 @@ class _StageSearch:
         return FinishedStages(self._stages, found.errors, self._rule())
 
     def _rule(self) -> Rule:
-        n_bytes = sum(len(stage.body) for stage in self._stages)
+        if not self._has_limits:
+            return Rule.TARGET
         first = self._stages[0]
-        n_plain_bytes = len(first.body) if first.head.kind == StageKind.LINEAR else 0
-        is_telling = n_bytes - n_plain_bytes > TELLING_SHARE * n_bytes
-        return Rule.RELATIVE if is_telling and not self._is_named else Rule.TARGET
+        n_bytes = sum(len(stage.body) for stage in self._stages)
+        n_linear_bytes = len(first.body) if first.head.kind == StageKind.LINEAR else 0
+        return Rule.RELATIVE if n_bytes - n_linear_bytes > TELLING_SHARE * n_bytes else self._linear_rule
