@@ -12,8 +12,8 @@ from nnlpzip.codec.encoder.frame import Frame, Moments
 from nnlpzip.codec.encoder.promises.bands import OctaveBands
 from nnlpzip.codec.encoder.promises.limits import MARGIN, Limit
 from nnlpzip.codec.encoder.promises.region_sums import summarise_regions
-from nnlpzip.codec.encoder.promises.snr import SnrLimits
 from nnlpzip.codec.encoder.promises.relative import RelativeBound
+from nnlpzip.codec.encoder.promises.snr import SnrLimits
 from nnlpzip.codec.encoder.samples import Samples, representable
 from nnlpzip.codec.encoder.statistics import Summary
 

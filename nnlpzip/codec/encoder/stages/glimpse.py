@@ -27,7 +27,10 @@ KNEE_MARGIN = 0.97  # Of the allowed rms. A glimpse is not exact.
 NOISE_PER_ALLOWANCE = 0.5  # The rms of a linear stage, over the geometric mean of the allowances.
 STENCIL_GAIN = 0.25
 NARROW_SPREAD = 0.3  # With logarithms of a smaller deviation, the curve is as good as straight.
-REFINEMENT_ALLOWANCE = 0.45  # The bits of a refinement that its linear stage wins back, by RMD and its transform.
+LINE_ADVANTAGE = 0.45  # The bits of a refinement that its linear stage wins back, by RMD and its transform;
+GRID_ADVANTAGE = 0.58  # where it transforms several axes;
+LIMITED_ADVANTAGE = 0.3  # under limits;
+MASKED_ADVANTAGE = 0.15  # and under limits with special cells, which a transform has to fill.
 TRANSFORM_BITS = 3.0  # Rougher logarithms are rounded on a prediction, with no transform before it.
 SHORTFALL_WEIGHT = 1.5  # What a layer on top of a curved stage takes, over the bits that are missing.
 
@@ -36,6 +39,7 @@ class Glimpse:
     def __init__(self, samples: Samples, relative: RelativeBound) -> None:
         self._working = samples.working
         self._peak = samples.moments.peak
+        self._has_holes = samples.header.specials is not None
         self._places = (PLACES * samples.working.size).astype(np.int64)
         cells = samples.working.reshape(-1)[self._places].astype(np.float64)
         cells = cells[~np.isnan(cells)]
@@ -67,11 +71,12 @@ class Glimpse:
         if self._is_narrow:
             return True
         linear_bits = _least_bits(self._stencils, self.noise) + self._refinement_bits(self.noise)
-        return not linear_bits - REFINEMENT_ALLOWANCE < self._curved_bits  # True if neither can be judged.
+        advantage = GRID_ADVANTAGE if len(self._stencils) > 1 else LINE_ADVANTAGE
+        return not linear_bits - advantage < self._curved_bits  # True if neither can be judged.
 
     def favours_curve_within(self, limits: list[Limit], rms: float) -> bool:
         """The same under limits, of which a curve can heed only the overall `rms`."""
-        spare_bits = self._refinement_bits(rms) - REFINEMENT_ALLOWANCE
+        spare_bits = self._refinement_bits(rms) - (MASKED_ADVANTAGE if self._has_holes else LIMITED_ADVANTAGE)
         if spare_bits <= 0:
             return False
         knee = self._knee(rms)

@@ -69,7 +69,7 @@ class _StageSearch:
         self._frame = frame
         self._samples = samples
         self._limits = promise  # All but the relative bound.
-        self._promise = replace(promise, relative=relative)
+        self._promise = replace(promise, relative=relative)  # What is still to be verified.
         self._relative = relative
         overall = promise.total or promise.stretches
         self._rms = math.inf if overall is None else float(overall.allowed.min())
@@ -120,6 +120,8 @@ class _StageSearch:
             return found
         self._add_linear(found)
         self._linear_rule = found.rule
+        # From here on cells only move nearer to their values, so the limits stay met. The bands might not.
+        self._promise = Promise(bands=self._limits.bands, relative=self._relative, forbidden=self._limits.forbidden)
         if n_offenders <= FEW_OFFENDERS + samples.moments.count // CELLS_PER_OFFENDER:
             finished = self._finish()
             if finished is not None:
@@ -179,7 +181,7 @@ class _StageSearch:
         self._estimate = estimate
 
     def _finish(self, most_offenders: float = math.inf) -> FinishedStages | None:
-        """Verify the whole promise, with a last stage of corrections if it needs them."""
+        """Verify the promise, with a last stage of corrections if it needs them."""
         assert self._estimate is not None
         found = find_corrections(self._frame, self._samples, self._promise, self._estimate, most_offenders)
         if found is None:
