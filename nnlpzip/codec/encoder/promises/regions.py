@@ -62,7 +62,7 @@ class FrameRegions:
         self._axes = [_FrameAxis(shape[axis], starts[axis], sizes[axis]) for axis in numbers]
         self._n_grid_axes = 0 if frame.traits.is_recording else len(numbers)
         self._n_parts = 2 if frame.values.dtype.kind == "c" else 1
-        self._first = numbers.index(0) if 0 in numbers else None
+        self._first = 0 if 0 in numbers and frame.kind == Kind.GRID else None
         self._time = numbers.index(time) if time in numbers else None
         self._is_matrix = frame.kind == Kind.MATRIX
         if self._n_parts > 1:
@@ -87,11 +87,10 @@ class FrameRegions:
 
     def others(self) -> list[RegionRule]:
         """All but the stretches and the whole."""
-        rules = []
-        if self._n_grid_axes > 2:
-            rules += self._maps()
+        rules = self._maps() if self._n_grid_axes > 2 else []
+        first_sliced = len(self._axes) - 2 if rules else 0  # The slices of earlier axes are made of maps.
         if self._n_grid_axes > 1:
-            for index in range(len(self._axes)):
+            for index in range(first_sliced, len(self._axes)):
                 rules += self._slices(index)
             rules += self._tiles()
         if self._time is not None:
@@ -112,9 +111,8 @@ class FrameRegions:
         least = self._least(self._axes[-2:], MIN_MAP_VALUES)
         if least == math.inf:
             return []
-        return [
-            RegionRule(Rule.MAPS, Partition.runs(self._cells(self._axes), self._cells(self._axes[:-2])), 0, int(least))
-        ]
+        partition = Partition.runs(self._cells(self._axes), self._cells(self._axes[:-2]))
+        return [RegionRule(Rule.MAPS, partition, 0, int(least), SLICE_SLACK_DB)]
 
     def _slices(self, index: int) -> list[RegionRule]:
         axis = self._axes[index]
@@ -122,7 +120,7 @@ class FrameRegions:
         if len(self._axes) == 2 and self._time not in (None, index):
             return []  # A channel, which its stretches cover.
         least = self._least(before + after, MIN_REGION_VALUES)
-        has_any_size = self._is_matrix or (index == self._first and self._time is None)
+        has_any_size = self._is_matrix or index == self._first
         if least == math.inf and not has_any_size:
             return []
         n_before, n_after = self._cells(before), self._cells(after)
