@@ -68,7 +68,8 @@ class Refinement(NamedTuple):
         self.curve.write(writer)
         writer.float64(self.bound)
         n_runs = count_runs(estimate.size)
-        stream = EntropyStream(rans.new_encoder(self.points.size))
+        n_spare = _RUNS_AT_ONCE * REFINEMENT_RUN_CELLS * RECORDS_PER_INDEX + rans.SPARE_SYMBOLS
+        stream = EntropyStream(rans.new_encoder(self.points.size + self.points.size // 8 + n_spare))
         moves = np.zeros(n_runs, bool)
         moves[self.runs] = True
         stream.numbers(moves, n_runs, 0, 1)
