@@ -14,6 +14,7 @@ class Codec(IntEnum):
     LAYERED = 3
     NUMBERED = 4
     GROUPED = 5
+    STAGED = 6
 
     @classmethod
     def read(cls, reader: Reader) -> "Codec":

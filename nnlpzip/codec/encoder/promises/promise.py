@@ -12,6 +12,7 @@ from nnlpzip.codec.encoder.frame import Frame, Moments
 from nnlpzip.codec.encoder.promises.bands import OctaveBands
 from nnlpzip.codec.encoder.promises.limits import EXACT_BELOW, LEAST_ERROR, MARGIN, Limit
 from nnlpzip.codec.encoder.promises.region_sums import summarise_regions
+from nnlpzip.codec.encoder.promises.relative import RelativeBound
 from nnlpzip.codec.encoder.promises.snr import SnrLimits
 from nnlpzip.codec.encoder.samples import Samples, representable
 from nnlpzip.codec.encoder.statistics import Summary
@@ -28,6 +29,7 @@ class Promise:
     is_matrix: bool = False  # Its first two regional limits are on rows and columns, and both may have gains.
     bands: OctaveBands | None = None
     bound: float | None = None
+    relative: RelativeBound | None = None  # Only corrections heed it; `stages` meets it.
     forbidden: list[float] = field(default_factory=list)  # Fill values that lie within the ordinary range.
 
     @property
@@ -46,6 +48,8 @@ class Promise:
         found = [limit.offenders(errors, by_limit[limit]) for limit in self.limits]
         if self.bound is not None and overall.peak > self.bound:
             found.append(np.flatnonzero(np.abs(errors) > np.nextafter(errors.dtype.type(self.bound), 0)))
+        if self.relative is not None:
+            found.append(self.relative.offenders(samples.working, errors, overall))
         found += [np.flatnonzero((errors == samples.working - fill) & (errors != 0)) for fill in self.forbidden]
         found = [cells for cells in found if cells.size]
         if not found:
@@ -77,7 +81,7 @@ def promise_for(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
         promise = Promise(bound=_working_bound(target.value, domain))
     elif target.metric == "snr":
         samples, promise = _snr_promise(samples, frame)
-    elif target.metric == "bits":
+    elif target.metric in ("bits", "rel_error"):
         promise = Promise()
     else:
         promise = Promise(total=_total(samples, _allowed_rms(frame, domain) * MARGIN))

@@ -25,8 +25,8 @@ class FinishedStack(NamedTuple):
     stream: bytes
     errors: Moments
     n_corrections: int = 0
-    estimate: np.ndarray | None = None  # With the corrections.
     rule: Rule = Rule.TARGET
+    estimate: np.ndarray | None = None  # With the corrections.
 
     @property
     def n_bytes(self) -> int:
@@ -87,7 +87,7 @@ def finish(task: Task, measurement: Measurement, cells: np.ndarray | None = None
         offenders = promise.offenders(task.samples, errors, overall, promise.summaries(errors, overall))
     outline, stream = stack.finish(rounds)
     n_corrections = sum(corrections.positions.size for corrections in rounds)
-    return FinishedStack(outline, stream, overall, n_corrections, corrected)
+    return FinishedStack(outline, stream, overall, n_corrections, estimate=corrected)
 
 
 def verified(task: Task, stack: Stack) -> FinishedStack | None:
