@@ -36,13 +36,13 @@ SAFE_DEVIATIONS = 2  # If the least allowance is this many times the allowed rms
 TELLING_SHARE = 0.1  # Of a frame's bytes. If the default's relative rule takes more, it has set the size.
 
 
-class Stage(NamedTuple):
+class CodedStage(NamedTuple):
     head: StageHead
     body: bytes
 
 
 class FinishedStages(NamedTuple):
-    stages: list[Stage]
+    stages: list[CodedStage]
     errors: Moments
     rule: Rule
 
@@ -75,7 +75,7 @@ class _StageSearch:
         self._rms = math.inf if overall is None else float(overall.allowed.min())
         self._has_limits = overall is not None
         self._estimate = estimate
-        self._stages: list[Stage] = []
+        self._stages: list[CodedStage] = []
         self._linear_rule = Rule.TARGET
 
     def run(self) -> FinishedStack | FinishedStages | None:
@@ -137,7 +137,7 @@ class _StageSearch:
         return promise_for(self._samples, replace(self._frame, settings=settings))[1]
 
     def _add_linear(self, found: FinishedStack) -> None:
-        self._stages.append(Stage(StageHead(StageKind.LINEAR, found.outline), found.stream))
+        self._stages.append(CodedStage(StageHead(StageKind.LINEAR, found.outline), found.stream))
         self._estimate = found.estimate
 
     def _add_curved(self) -> bool:
@@ -164,7 +164,7 @@ class _StageSearch:
         assert found.estimate is not None
         writer = Writer()
         header.write(writer)
-        self._stages.append(Stage(StageHead(StageKind.CURVED, found.outline), b"".join((writer, found.stream))))
+        self._stages.append(CodedStage(StageHead(StageKind.CURVED, found.outline), b"".join((writer, found.stream))))
         self._estimate = header.estimate(found.estimate, samples.header.domain)
         return True
 
@@ -177,7 +177,7 @@ class _StageSearch:
         writer = Writer()
         refinement.write(writer, estimate, samples.header.valid)
         refinement.apply(estimate, samples.header.domain)
-        self._stages.append(Stage(StageHead(StageKind.REFINEMENT, None), bytes(writer)))
+        self._stages.append(CodedStage(StageHead(StageKind.REFINEMENT, None), bytes(writer)))
         self._estimate = estimate
 
     def _finish(self, most_offenders: float = math.inf) -> FinishedStages | None:
