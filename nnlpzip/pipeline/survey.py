@@ -14,7 +14,14 @@ from nnlpzip.codec.encoder.frame import Findings, Moments
 from nnlpzip.codec.encoder.samples import lines_of
 from nnlpzip.codec.encoder.specials.axes import RiseWatch
 from nnlpzip.codec.encoder.specials.census import census_of, census_of_part
-from nnlpzip.codec.encoder.specials.columns import ColumnWatch, channels_of, has_columns, needs_a_column, spares_columns
+from nnlpzip.codec.encoder.specials.columns import (
+    ColumnWatch,
+    channels_of,
+    has_columns,
+    needs_a_column,
+    spares_columns,
+    table_axes,
+)
 from nnlpzip.codec.encoder.specials.ordinary import HORIZON_VALUES, MAX_EXTREME_SHARE, Judge, lone_allowance
 from nnlpzip.codec.encoder.specials.tally import Cuts, Tally, tally_of
 from nnlpzip.container.parts import ArraySpec, Region, blocks, cut, region_shape
@@ -44,15 +51,21 @@ class ColumnLayout:
         return 2 if self.spec.dtype.kind == "c" else 1
 
     @property
+    def _row_axis(self) -> int:
+        axes = table_axes(self.spec.shape)
+        return axes[0] if len(axes) == 2 else 0
+
+    @property
     def n_columns(self) -> int:
-        return math.prod(size or 1 for size in self.spec.shape[1:]) * self.n_parts
+        return math.prod(size or 1 for size in self.spec.shape[self._row_axis + 1 :]) * self.n_parts
 
     @property
     def n_lines(self) -> int:
         return self.n_columns if self.planar else 1
 
     def columns_in(self, region: Region) -> slice:
-        columns = region[1] if len(region) == 2 else slice(0, 1)
+        axes = table_axes(self.spec.shape)
+        columns = region[axes[1]] if len(axes) == 2 else slice(0, 1)
         return slice(columns.start * self.n_parts, columns.stop * self.n_parts)
 
     @property
@@ -93,6 +106,8 @@ class ColumnLayout:
             return None
         if self.kind == Kind.CHANNELS:
             n_rows = self.spec.shape[1]
+        elif self._row_axis:
+            n_rows = self.spec.shape[self._row_axis]
         return ColumnWatch(self.n_watched, natural_real(part_type(self.spec.dtype)), n_rows, strict=strict)
 
     def follow(self, watch: ColumnWatch, blocks: Iterable[Block], ordinary: Tally) -> None:

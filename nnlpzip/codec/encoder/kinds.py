@@ -54,7 +54,8 @@ class TwoAxes:
         """(channel, time): a stream, if its axes were swapped."""
         if not _is_long(self.width, self.length):
             return False
-        return TwoAxes(self.width, int(self.length), self.columns, self.rows).kind() == Kind.STREAM
+        swapped = TwoAxes(self.width, int(self.length), self.columns, self.rows)
+        return self.length <= FEW_CHANNELS or swapped.kind() == Kind.STREAM
 
     def kind(self) -> Kind:
         if self.width <= FEW_CHANNELS and self.length >= self.width:

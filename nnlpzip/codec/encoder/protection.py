@@ -12,8 +12,15 @@ from nnlpzip.codec.bitstream.domain import float_fields, real_shape
 from nnlpzip.codec.encoder.frame import Frame
 from nnlpzip.codec.encoder.samples import Samples
 from nnlpzip.codec.encoder.specials.axes import falls, long_axes, whole_slices
-from nnlpzip.codec.encoder.specials.columns import ColumnWatch, channels_of, has_columns, needs_a_column, spares_columns
-from nnlpzip.codec.encoder.specials.zeros import fit_zeroing, zero_runs
+from nnlpzip.codec.encoder.specials.columns import (
+    ColumnWatch,
+    channels_of,
+    has_columns,
+    needs_a_column,
+    spares_columns,
+    table_axes,
+)
+from nnlpzip.codec.encoder.specials.zeros import MIN_ZERO_RUN, fit_zeroing, zero_runs
 
 PLATEAU_METRICS = ("snr", "max_error", "rel_error")
 MIN_WHOLE_SLICE = 64  # A smaller slice may hold whole numbers by chance.
@@ -100,6 +107,20 @@ def _plateaus(samples: Samples, frame: Frame, zeros: bool) -> Iterator[np.ndarra
         runs = zero_runs(samples.unscaled)
         if runs is not None:
             yield runs
+        if frame.traits.pcm and samples.header.planar:
+            yield from _cut_silence(samples, frame)
+
+
+def _cut_silence(samples: Samples, frame: Frame) -> Iterator[np.ndarray]:
+    """Zeros at a border between frames may be the short end of a long run."""
+    working = samples.unscaled
+    is_last = not frame.array_shape or frame.start + working.shape[1] == frame.array_shape[0]
+    for is_border, inwards in ((frame.start > 0, 1), (not is_last, -1)):
+        silent = np.logical_and.accumulate(working[:, ::inwards][:, :MIN_ZERO_RUN] == 0, axis=1)
+        if is_border and silent.any():
+            mask = np.zeros(working.shape, bool)
+            mask[:, ::inwards][:, :MIN_ZERO_RUN] = silent
+            yield mask
 
 
 def _columns(samples: Samples, frame: Frame) -> Iterator[np.ndarray]:
@@ -127,14 +148,15 @@ def _columns(samples: Samples, frame: Frame) -> Iterator[np.ndarray]:
 
 def _judge_columns(samples: Samples, frame: Frame) -> np.ndarray:
     target = frame.settings.target
-    if not has_columns(frame.values.shape, frame.kind):
+    shape = frame.values.shape
+    if not has_columns(shape, frame.kind):
         return np.zeros(0, bool)
     cells = samples.working
     planar = samples.header.planar
     if frame.kind == Kind.CHANNELS:
         cells = channels_of(cells, len(frame.values), cells.size // frame.values.size)
         planar = True
-    n_rows = cells.shape[-1] if planar else len(frame.values)
+    n_rows = cells.shape[-1] if planar else shape[table_axes(shape)[0]]
     if not spares_columns(target, cells.size // n_rows):
         return np.zeros(0, bool)
     watch = ColumnWatch(cells.size // n_rows, cells.dtype.type, n_rows)

@@ -108,10 +108,11 @@ def _snr_promise(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
     )
     if limits.stretches is None:  # Otherwise the stretches see to it.
         whole = _whole_moments(frame)
-        ordinary = samples.moments + samples.spared
-        deviation = ordinary.deviation if whole is None else whole.deviation / 2.0**samples.header.domain.exponent
-        share = math.sqrt(ordinary.count / max(samples.moments.count, 1))  # Exact cells leave their error to the rest.
-        promise.total = _total(samples, deviation * limits.ratio * share)
+        # Exact cells do not count here: timestamps would swamp the deviation of the columns beside them.
+        deviation = (
+            samples.moments.deviation if whole is None else whole.deviation / 2.0**samples.header.domain.exponent
+        )
+        promise.total = _total(samples, deviation * limits.ratio)
     return samples, promise
 
 

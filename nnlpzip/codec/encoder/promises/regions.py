@@ -8,6 +8,7 @@ import numpy as np
 from nnlpzip.arrays import STRETCH_SAMPLES, Kind, Rule
 from nnlpzip.codec.bitstream.layers.partition import Partition
 from nnlpzip.codec.encoder.frame import Frame
+from nnlpzip.codec.encoder.kinds import FEW_CHANNELS
 
 MIN_MAP_VALUES = 256
 MIN_REGION_VALUES = 64  # Of slices, tiles and windows.
@@ -96,7 +97,8 @@ class FrameRegions:
             rules += self._tiles()
         if self._time is not None:
             partition, cut = self._along_time(WINDOW_SAMPLES)
-            rules.append(RegionRule(Rule.WINDOWS, partition, TILE_SLACK_DB, np.where(cut, 0, MIN_REGION_VALUES)))
+            least = MIN_REGION_VALUES // self._n_parts  # Each part may have a window of its own.
+            rules.append(RegionRule(Rule.WINDOWS, partition, TILE_SLACK_DB, np.where(cut, 0, least)))
         return rules
 
     def _cells(self, axes: list[_FrameAxis]) -> int:
@@ -104,9 +106,9 @@ class FrameRegions:
 
     def _least(self, spanned: list[_FrameAxis], n_values: int) -> float:
         """The cells that a region over those axes must have; infinite if none can."""
-        if math.prod(axis.array_size / axis.n_parts for axis in spanned) < n_values:
+        if math.prod(axis.array_size for axis in spanned) < n_values:
             return math.inf
-        return 0 if any(axis.is_cut for axis in spanned) else n_values * self._n_parts
+        return 0 if any(axis.is_cut for axis in spanned) else n_values
 
     def _maps(self) -> list[RegionRule]:
         least = self._least(self._axes[-2:], MIN_MAP_VALUES)
@@ -118,7 +120,7 @@ class FrameRegions:
     def _slices(self, index: int) -> list[RegionRule]:
         axis = self._axes[index]
         before, after = self._axes[:index], self._axes[index + 1 :]
-        if len(self._axes) == 2 and self._time not in (None, index):
+        if len(self._axes) == 2 and self._time not in (None, index) and not self._is_matrix:
             return []  # A channel, which its stretches cover.
         least = self._least(before + after, MIN_REGION_VALUES)
         has_any_size = self._is_matrix or index == self._first
@@ -135,17 +137,13 @@ class FrameRegions:
 
     def _tiles(self) -> list[RegionRule]:
         *outer, rows, columns = self._axes
-        if math.prod(min(axis.array_size / axis.n_parts, TILE_SIDE) for axis in (rows, columns)) < MIN_REGION_VALUES:
+        if math.prod(min(axis.array_size, TILE_SIDE * axis.n_parts) for axis in (rows, columns)) < MIN_REGION_VALUES:
             return []
         height, width = TILE_SIDE * rows.n_parts, TILE_SIDE * columns.n_parts
         view = (self._cells(outer), rows.size, columns.size)
         partition = Partition(view, (1, height, width), (0, rows.start % height, columns.start % width))
         cut = np.broadcast_to(rows.cut_boxes(height)[:, None] | columns.cut_boxes(width), partition.grid)
-        return [
-            RegionRule(
-                Rule.TILES, partition, TILE_SLACK_DB, np.where(cut.ravel(), 0, MIN_REGION_VALUES * self._n_parts)
-            )
-        ]
+        return [RegionRule(Rule.TILES, partition, TILE_SLACK_DB, np.where(cut.ravel(), 0, MIN_REGION_VALUES))]
 
     def _along_time(self, n_samples: int) -> tuple[Partition, np.ndarray]:
         """Each channel in aligned runs, and which of these are cut."""
@@ -169,7 +167,8 @@ def _time_axis(frame: Frame, sizes: list[float], long_axes: list[int]) -> int | 
         return frame.traits.time_axis
     if frame.kind == Kind.CHANNELS:
         return 1
-    if len(sizes) > 2 and len(long_axes) in (1, 2):
+    is_narrow_table = frame.kind == Kind.MATRIX and min(sizes) <= FEW_CHANNELS  # Or a recording with loud events.
+    if (is_narrow_table or len(sizes) > 2) and len(long_axes) in (1, 2):
         longest = max(long_axes, key=lambda axis: sizes[axis])
         if all(sizes[longest] >= TIME_ASPECT * sizes[axis] for axis in long_axes if axis != longest):
             return longest

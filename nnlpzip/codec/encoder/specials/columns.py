@@ -25,12 +25,18 @@ _DROPPED = 3  # Set once it can hold neither labels nor a clock.
 _N_COUNTS = 4
 
 
+def table_axes(shape: tuple[int | None, ...]) -> list[int]:
+    """Those of the rows and the columns, if there are two. Further axes of length 1 are passed over."""
+    return [axis for axis, size in enumerate(shape) if size != 1 or len(shape) <= 2]
+
+
 def has_columns(shape: tuple[int | None, ...], kind: Kind) -> bool:
     if kind == Kind.STREAM:
         return True
-    if len(shape) != 2:
+    sizes = [shape[axis] for axis in table_axes(shape)]
+    if len(sizes) != 2:
         return False
-    n_rows, width = shape
+    n_rows, width = sizes
     if kind == Kind.CHANNELS:
         return n_rows is not None
     return n_rows is None or n_rows >= MIN_LABEL_ROWS or (width or 0) <= MAX_TABLE_COLUMNS
