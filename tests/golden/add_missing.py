@@ -114,7 +114,18 @@ def arrays() -> dict[str, Callable[[], bytes]]:
     cases["mdct-bound"] = partial(planned, music(5000, 1), MDCT, max_error=0.0005)
     cases["appended"] = partial(appended, music(3000, 2), 1100)
     cases["fixed-lattice"] = partial(compress_with, field, Settings(Target("max_error", 0.03, True), repeatable=True))
+    cases["geometric-lattice"] = partial(
+        compress_with, field**3, Settings(Target("rel_error", 0.01, True), repeatable=True)
+    )
     inputs = {
+        "gain-map": (walk(4, 20, 24) * np.float32([1, 30, 0.01, 5])[:, None, None], {"snr": 40}),
+        "patch": (np.where((np.arange(50)[:, None] < 16) & (np.arange(60) < 32), field / 1e3, field), {"snr": 40}),
+        "logarithms": (np.exp(4 * field) * np.sign(walk(50, 61)[:, 1:]), {"rel_error": 0.01}),
+        "refinement": (np.sin(np.arange(90) / 7)[:, None] * np.cos(np.arange(100) / 9), {"rel_error": 0.001}),
+        "zeroing": (np.rint(noise(3000) * 9).astype("i2"), {"max_error": 2}),
+        "part-ranges": (field + 1e-4j * walk(50, 61)[:, 1:], {"psnr": 50}),
+        "total": (np.maximum(volume, 0).cumsum(0), {}),
+        "channel-groups": (music(1500, 3), {"snr": 30, "channels": {1: {"max_error": 0.001}}}),
         "no-target": (music(70000, 2) * np.where(np.arange(70000) < 32768, 1, 0.01)[:, None].astype("f4"), {}),
         "long-blocks": (
             np.sin(np.arange(300_000) * (0.02 + 0.3 * (np.arange(300_000) > 170_000))),
