@@ -1,15 +1,16 @@
 """Statistics of the regions of a partition, in one sweep. Cells that are NaN are left out."""
 
 import numpy as np
-from numpy import float64
+from numpy import float32, float64
 
 from nnlpzip.codec.bitstream.layers.partition import Partition
 from nnlpzip.codec.encoder.statistics import Summary, summarise
 from nnlpzip.kernels.jit import inlined, kernel
-from nnlpzip.kernels.simd import LANE_NUMBERS, LANES, convert, load, load_up_to, splat, store_up_to, where
+from nnlpzip.kernels.simd import LANES, convert, load_up_to, splat, store_up_to, where
 
 MIN_RUN_CELLS = 128  # Regions that are shorter runs are quicker to add up by columns.
 MIN_ROW_CELLS = 64  # Shorter rows leave too many lanes idle.
+ROWS_AT_ONCE = 16  # Their sums stay in registers.
 CANCELLED_SHARE = 1e-7  # A variance below this share of the mean square has lost too many digits.
 LEAST_SAFE_SQUARE = 2.0**-900  # A smaller mean square may have underflowed.
 
@@ -52,23 +53,29 @@ def _add_up(values: np.ndarray, layout: np.ndarray, centre: float, by_column: np
             first_row = max(strip * sides[1] - lead[1], 0)
             last_row = min((strip + 1) * sides[1] - lead[1], view[1])
             for plane in range(first_plane, last_plane):
-                for row in range(first_row, last_row):
-                    _add_row(values, (plane * view[1] + row) * view[2], centre, by_column)
+                for row in range(first_row, last_row, ROWS_AT_ONCE):
+                    n_rows = min(last_row - row, ROWS_AT_ONCE)
+                    _add_rows(values, (plane * view[1] + row) * view[2], n_rows, centre, by_column)
             _fold_columns(by_column, sides[2], lead[2], (band * grid[1] + strip) * grid[2], sums)
 
 
 @inlined
-def _add_row(values: np.ndarray, start: int, centre: float, by_column: np.ndarray) -> None:
+def _add_rows(values: np.ndarray, start: int, n_rows: int, centre: float, by_column: np.ndarray) -> None:
     width = by_column.shape[1]
     for x in range(0, width, LANES):
         left = width - x
-        cells = load_up_to(values, start + x, left)
-        counted = (cells == cells) & (load(LANE_NUMBERS, 0) < left)
-        shifted = where(counted, convert(cells, float64) - centre, 0)
-        ones = where(counted, splat(1, float64), 0)
-        store_up_to(by_column, x, load_up_to(by_column, x, left) + ones, left)
-        store_up_to(by_column, width + x, load_up_to(by_column, width + x, left) + shifted, left)
-        store_up_to(by_column, 2 * width + x, load_up_to(by_column, 2 * width + x, left) + shifted * shifted, left)
+        counts = splat(0, float32)
+        sums = squares = splat(0, float64)
+        for row in range(n_rows):
+            cells = load_up_to(values, start + row * width + x, left)
+            counted = cells == cells
+            shifted = where(counted, convert(cells, float64) - centre, 0)
+            counts = where(counted, counts + 1, counts)
+            sums += shifted
+            squares += shifted * shifted
+        store_up_to(by_column, x, load_up_to(by_column, x, left) + convert(counts, float64), left)
+        store_up_to(by_column, width + x, load_up_to(by_column, width + x, left) + sums, left)
+        store_up_to(by_column, 2 * width + x, load_up_to(by_column, 2 * width + x, left) + squares, left)
 
 
 @inlined

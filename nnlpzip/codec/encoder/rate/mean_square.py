@@ -34,6 +34,7 @@ CORRECTION_BITS = 4.0  # Beside those of its position.
 AVOIDABLE_PATCH_BITS = 1.0  # For each patched cell of a region that had a gain of its own.
 AVOIDABLE_CORRECTIONS = 0.4  # The share of their bits that new gains are likely to save.
 REGIONAL_RECOVERY = 0.1  # Where regions set the noise, a new try saves only this share of what seems wasted.
+ESTIMATE_BITS = 2  # For each cell: what an estimate that was given is taken to have cost.
 MIN_SAVED_BITS = 100  # Less is never worth another try.
 MOST_HEADROOM = 10 ** (0.18 / 20)  # A frame should land within 0.18 dB of its target,
 COSTLY_BITS_PER_CELL = 0.4  # unless its error is cheaper than this to remove.
@@ -53,6 +54,7 @@ class _LimitSearch:
     def __init__(self, task: Task, base: Stack, aims: Aims) -> None:
         self._task = task
         self._base = base  # Gains coarse layers if one layer cannot resolve the noise.
+        self._earlier_bits = 0 if base.estimate is None else ESTIMATE_BITS * task.samples.moments.count
         self._aims = aims
         self._plan = task.plan  # Chosen once, by the first try.
         self._gained: list[Limit] = []  # The limits whose regions have their own noise in the layer.
@@ -72,7 +74,7 @@ class _LimitSearch:
             if found is not None:
                 if self._best is None or found.n_bytes < self._best.n_bytes:
                     self._best = found
-                if not self._is_worth_another_try(found, layer, headroom, attempt):
+                if not self._is_worth_another_try(found, layer, measurement, attempt):
                     break
             self._aims = self._aims.after_try(measurement, headroom, self._gained)
             if headroom < REPLANNED_HEADROOM:
@@ -155,8 +157,11 @@ class _LimitSearch:
         self._aims = self._aims.after_band_shortfalls(shortfalls)
         return None
 
-    def _is_worth_another_try(self, found: FinishedStack, layer: NoiseLayer, headroom: float, attempt: int) -> bool:
+    def _is_worth_another_try(
+        self, found: FinishedStack, layer: NoiseLayer, measurement: Measurement, attempt: int
+    ) -> bool:
         task = self._task
+        headroom = self._headroom(measurement)
         n_cells = task.samples.moments.count
         position_bits = math.log2(n_cells / max(found.n_corrections, 1))
         correction_bits = found.n_corrections * (position_bits + CORRECTION_BITS)
@@ -170,9 +175,12 @@ class _LimitSearch:
             return False
         if headroom > MOST_HEADROOM and bits_per_share > COSTLY_BITS_PER_CELL * n_cells and task.valid is None:
             return True
-        if self._noise.rule != Rule.TARGET or self._noise.leader or self._patched_cells:
+        if self._noise.rule != Rule.TARGET or self._has_regional_misses(measurement):
             wasted_bits *= REGIONAL_RECOVERY
-        return wasted_bits > 8 * found.n_bytes * task.preset.tolerance * (1 + attempt)
+        return wasted_bits > (8 * found.n_bytes + self._earlier_bits) * task.preset.tolerance * (1 + attempt)
+
+    def _has_regional_misses(self, measurement: Measurement) -> bool:
+        return any(headrooms(limit, measurement).min() < 1 for limit in self._task.promise.regional)
 
     def _needs_new_gains(self, measurement: Measurement, headroom: float) -> bool:
         """Whether a change of step alone will not do."""
