@@ -21,26 +21,33 @@ SHUTDOWN_SECONDS = 2.0
 
 
 class Processes:
-    """Any thread may `call`. Workers are started as they are needed."""
+    """Any thread may `call`. Workers are started as they are needed.
+
+    Each has a pool of its own, since a pool that loses a worker while it starts another prints a traceback.
+    """
 
     def __init__(self, max_workers: int) -> None:
-        self._max_workers = max_workers
-        self._executor: ProcessPoolExecutor | None = None
+        self._free_workers = threading.Semaphore(max_workers)
+        self._pools: list[ProcessPoolExecutor] = []
+        self._idle_pools: list[ProcessPoolExecutor] = []
         self._workers: set[BaseProcess] = set()
         self._closed = False
         self._lock = threading.Lock()
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
         """Raises `ChildProcessError` if a worker cannot be started, or once any has died."""
-        try:
-            future = self._submit(function, arguments)
-        except (OSError, RuntimeError, ValueError) as error:  # Some systems lack semaphores, or allow few workers.
-            raise ChildProcessError(f"no worker process can be had: {error}") from None
-        while not wait([future], CHECK_SECONDS).done:
-            if self._has_lost_a_worker():
-                break
-        if not future.done() or isinstance(future.exception(), BrokenExecutor):
-            raise ChildProcessError("a worker process ended early")
+        with self._free_workers:
+            try:
+                pool, future = self._submit(function, arguments)
+            except (OSError, RuntimeError, ValueError) as error:  # Some systems lack semaphores, or allow few workers.
+                raise ChildProcessError(f"no worker process can be had: {error}") from None
+            while not wait([future], CHECK_SECONDS).done:
+                if self._has_lost_a_worker():
+                    break
+            if not future.done() or isinstance(future.exception(), BrokenExecutor):
+                self._closed = True
+                raise ChildProcessError("a worker process ended early")
+            self._idle_pools.append(pool)
         return future.result()
 
     def close(self) -> None:
@@ -49,24 +56,32 @@ class Processes:
             self._closed = True
             for worker in self._workers:
                 worker.kill()
-        if self._executor is not None:
-            shutdown = threading.Thread(target=self._executor.shutdown, daemon=True)
+        if self._pools:
+            shutdown = threading.Thread(target=self._shut_down, daemon=True)
             shutdown.start()
             shutdown.join(SHUTDOWN_SECONDS)
-            self._executor = None
 
-    def _submit(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> Future[Any]:
+    def _shut_down(self) -> None:
+        self._idle_pools.clear()
+        while self._pools:
+            self._pools.pop().shutdown()
+
+    def _submit(
+        self, function: Callable[..., Any], arguments: tuple[object, ...]
+    ) -> tuple[ProcessPoolExecutor, Future[Any]]:
         with self._lock, _ignoring_current_folder():
             if self._closed:
                 raise RuntimeError("the pool is closed")
-            if self._executor is None:
+            if not self._idle_pools:
                 context = multiprocessing.get_context("spawn")  # A fork would copy locks that other threads hold.
-                self._executor = ProcessPoolExecutor(self._max_workers, context, _prepare_worker)
+                self._pools.append(ProcessPoolExecutor(1, context, _prepare_worker))
+                self._idle_pools.append(self._pools[-1])
+            pool = self._idle_pools.pop()
             others = set(multiprocessing.active_children())
             with _blocking_ctrl_c():
-                future = self._executor.submit(function, *arguments)
+                future = pool.submit(function, *arguments)
             self._workers |= set(multiprocessing.active_children()) - others
-            return future
+            return pool, future
 
     def _has_lost_a_worker(self) -> bool:
         with self._lock:
