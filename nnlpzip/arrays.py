@@ -36,6 +36,7 @@ class Rule(IntEnum):
     BANDS = 6
     TOTALS = 7
     WHOLE_NUMBERS = 8
+    SHORT_STREAMS = 9
 
 
 @dataclass(frozen=True)

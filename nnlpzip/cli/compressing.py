@@ -71,9 +71,8 @@ class Compression(Command):
     def _exit_code(self) -> int:
         if not self.console.failed:
             for pattern in dict.fromkeys(p for p, _ in self.recipe.overrides if p not in self.recipe.matched):
-                self.console.fail(
-                    "--set", f"no array is named {pattern!r}, nor any channel, so its target was not applied"
-                )
+                cause = f"no array is named {pattern!r}, nor has any all those channels, counted from 0"
+                self.console.fail("--set", f"{cause}; the output was written without that target")
             time_axis = self.recipe.settings.time_axis
             if time_axis is not None and TIME_AXIS not in self.recipe.matched:
                 self.console.fail("--time-axis", f"axis {time_axis} can be time in no array, so it was not applied")

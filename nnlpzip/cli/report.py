@@ -22,6 +22,7 @@ RULE_WORDS = {  # Each follows "size set by".
     Rule.BANDS: "weak frequency bands",
     Rule.TOTALS: "totals that must not fall",
     Rule.WHOLE_NUMBERS: "exact whole numbers",
+    Rule.SHORT_STREAMS: "streams too short to judge",
 }
 
 

@@ -77,6 +77,7 @@ def main() -> int:
     judged = {
         "no target": ours(volume),
         "`max_error`": ours(volume, max_error=1.7 * rmse),
+        "`rel_error`": ours(volume, rel_error=0.004),
         "`bits`": ours(volume, bits=2),
         "`lossless`": ours(volume, lossless=True),
         **{label: ours(array, rmse=rmse_of(array)) for label, array in inputs.items()},

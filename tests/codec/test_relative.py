@@ -120,6 +120,17 @@ def test_the_default_keeps_one_percent_and_its_snr(array):
     assert np.sqrt(np.mean(np.square(parts(decoded) - array))) <= parts(array).std() * 10**-2.5
 
 
+def test_a_trace_of_the_other_sign_does_not_lift_the_rule():
+    rain = np.where(np.random.default_rng(1).random(WIDE.shape) < 0.1, -1e-7 * WIDE.std(), WIDE).astype("f4")
+    decoded = code(rain, Target())[1]
+    assert_within(rain[rain > 0], decoded[rain > 0], 0.01)
+
+
+def test_a_short_stream_says_why_it_is_exact():
+    encoded = code(smooth(200).astype("f4"), Target())[0]
+    assert encoded.quality.exact and encoded.rule == Rule.SHORT_STREAMS
+
+
 def test_the_rule_is_named_only_where_it_sets_the_size():
     assert code(WIDE, Target())[0].rule == Rule.RELATIVE
     assert code(WIDE, relative(0.01))[0].rule == Rule.TARGET

@@ -151,7 +151,7 @@ def test_channels_of_one_array_in_a_file(cli, work):
 @pytest.mark.parametrize("pattern", ["6", "4-6", "3-1", "LFE", "other[0]"])
 def test_channels_that_do_not_exist_are_reported(cli, pattern):
     result = cli("c", "--raw", "f32", "--channels", 6, "--set", f"{pattern}:lossless", stdin=SIGNAL.tobytes())
-    assert result.code == 1 and "nor any channel" in result.stderr
+    assert result.code == 1 and "channels, counted from 0" in result.stderr
 
 
 def test_damaged_groups_are_refused():

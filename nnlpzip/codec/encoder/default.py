@@ -50,7 +50,7 @@ def _constant(frame: Frame) -> EncodedFrame:
 def _lossy_candidate(frame: Frame, samples: Samples) -> tuple[EncodedFrame | None, Rule]:
     """With the rule to record should the frame end up exact."""
     if wants_exact(frame):
-        return None, Rule.TARGET
+        return None, Rule.TARGET if frame.must_be_exact else Rule.SHORT_STREAMS
     if is_all_whole(samples, frame):
         return None, Rule.WHOLE_NUMBERS
     if frame.settings.repeatable:  # Zarr recodes chunks, so values must not move twice.

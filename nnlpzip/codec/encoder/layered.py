@@ -73,7 +73,9 @@ def encode_layers(
         quality = signed.quality(signed.header.assemble(parts))
     writer = Writer([first_byte])
     outcome.outline.write(writer)
-    rule = Rule.BANDS if promise.bands and promise.bands.set_the_size(frame.settings.target.value) else outcome.rule
+    rule = outcome.rule
+    if promise.bands and promise.bands.set_the_size(frame.settings.target.value, outcome.n_bytes):
+        rule = Rule.BANDS
     encoded = EncodedFrame(b"".join((writer, header, outcome.stream)), quality, rule)
     return LayeredFrame(encoded, signed.header, is_empty=not outcome.stream)
 

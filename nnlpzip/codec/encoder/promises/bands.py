@@ -12,7 +12,8 @@ MIN_LENGTH = 256  # A shorter stream has too few cycles to tell its bands apart,
 REQUIRED_DB = 10.5  # Other ways to measure a band's power differ a little from ours.
 EMPTY_BAND_POWER = 2.0**-36  # Of the channel's power. The codec's own window leaks more than this into a band.
 ROUNDING_POWER = 4 / 12  # In the type's spacings, squared. Rounding leaves 1/12, or 3/12 with dither.
-COSTLY_GROWTH = 1.1  # The bands have set a frame's size if they add a tenth to it.
+COSTLY_SHARE = 0.1  # The bands have set a frame's size if they take this much of it.
+DB_PER_BIT = 6.02
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,13 @@ class OctaveBands:
             return at_worst
         return octaves_of(errors, np.zeros(len(errors)), self.units, self.has_holes).energies / allowed
 
-    def set_the_size(self, snr_db: float) -> bool:
-        """Whether they ask for many more bits than that SNR alone. At high rates, bits go as decibels."""
+    def set_the_size(self, snr_db: float, n_bytes: int) -> bool:
+        """Whether they take a fair share of those bytes, beyond what that SNR would. Bits go as decibels."""
         powers = (self.energies / self.n_cells)[self.energies < np.inf]
         n_cells = np.broadcast_to(self.n_cells, self.energies.shape)[self.energies < np.inf]
         band_db = snr_db + 10 * np.log10(powers)
-        return bool(n_cells @ np.maximum(band_db, REQUIRED_DB) > COSTLY_GROWTH * (n_cells @ np.maximum(band_db, 0)))
+        added_bits = n_cells @ (REQUIRED_DB - band_db.clip(0, REQUIRED_DB)) / DB_PER_BIT
+        return bool(added_bits > COSTLY_SHARE * 8 * n_bytes)
 
 
 def all_bands_hold(shortfalls: np.ndarray) -> bool:

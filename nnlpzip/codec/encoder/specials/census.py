@@ -6,6 +6,7 @@ from nnlpzip.codec.encoder.specials.tally import Tally
 PLATEAU_PERCENT = 1  # A value this common is a state, such as dry or frozen over, and no measurement.
 USUAL_PERCENT = 99  # Of the values that are not zero.
 LIKELY_USUAL_PERCENT = 90  # Of a part of an array, whose rest may make up the difference.
+NEGLIGIBLE_DEVIATIONS = 0.003  # The other sign is only rounding if it stays this small, like a model's negative rain.
 
 
 def census_of(finite: Tally, ordinary: Tally) -> Census:
@@ -40,6 +41,11 @@ def _sign_of(tally: Tally, percent: int) -> int:
     n_zeros, n_negative, _, _ = tally.occurrences.sum(1).tolist()
     n_signed = float(tally.counts.sum()) - n_zeros
     n_positive = n_signed - n_negative
-    if not n_signed or 100 * max(n_positive, n_negative) < percent * n_signed:
+    if not n_signed:
         return 0
-    return 1 if n_positive > n_negative else -1
+    if 100 * max(n_positive, n_negative) >= percent * n_signed:
+        return 1 if n_positive > n_negative else -1
+    moments = tally.moments
+    if min(-moments.low, moments.high) < NEGLIGIBLE_DEVIATIONS * moments.deviation:
+        return 1 if moments.high > -moments.low else -1
+    return 0
