@@ -171,8 +171,11 @@ class FrameCutter:
         if slack * unit == 1:
             return quality
         error = quality.max_error
-        rounded = error + min(error, self._array.rounding)
-        return replace(quality, rmse=quality.rmse * slack, max_error=max(error * slack, rounded) * unit)
+        rounding = self._array.rounding
+        error = (error + min(error, rounding) if rounding else error * slack) * unit
+        if rounding and self._terms.target.metric == "max_error":  # The slack has made sure of that.
+            error = min(error, self._terms.target.value)
+        return replace(quality, rmse=quality.rmse * slack, max_error=error)
 
 
 class GroupCutter(FrameCutter):

@@ -119,7 +119,7 @@ def test_what_may_be_thousands_is_exact():
 def test_long_tables_come_in_blocks_that_follow_the_stretches(monkeypatch):
     monkeypatch.setattr(csv_rows, "MAX_ROW_BYTES", 5000)
     data = table({"x": [f"{value:.7f}" for value in field(40000)], "y": ["a\nb"] * 40000}) + b"z" * 6000 + b"\n1.5,a\n"
-    assert [len(part[1]) for part in take_apart(data)[1] if not isinstance(part, bytes)] == [32766, 7230]
+    assert [len(part[1]) for part in take_apart(data)[1] if not isinstance(part, bytes)] == [32768, 7232]
     assert rebuilt(data) == data
 
 

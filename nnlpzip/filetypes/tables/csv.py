@@ -14,6 +14,7 @@ from nnlpzip.filetypes.plain import concatenate, next_bytes
 from nnlpzip.filetypes.tables.columns import MEASURED, read_column
 from nnlpzip.filetypes.tables.numbers import parse_column
 from nnlpzip.filetypes.tables.rows import MAX_COLUMNS, Table, find_table
+from nnlpzip.filetypes.tables.windows import RowSpan
 from nnlpzip.limits import MAX_PART_BYTES
 from nnlpzip.system.streams import Sink, Source
 
@@ -25,7 +26,7 @@ _MAX_DESCRIPTION_BYTES = 1 << 28
 
 @dataclass(frozen=True)
 class _Block:
-    n_rows: int  # Those that have a cell for each column.
+    span: RowSpan  # Of the rows that have a cell for each column.
     columns: list[tuple[bytes, ...]]
     others: list[tuple[int, bytes]]  # Titles, comments, totals and ragged rows, each with the number of rows before it.
 
@@ -37,13 +38,15 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
     delimiter = table.dialect.delimiter
     for block in _blocks(source, table):
         out = Writer(delimiter)
-        for count in (block.n_rows, len(block.columns), len(block.others)):
+        for count in (block.span.n_rows, len(block.columns), len(block.others)):
             out.varint(count)
         for position, text in block.others:
             out.varint(position)
             out.sized(text)
         columns = zip(table.names, block.columns, strict=False)
-        arrays = [write_column(out, name, cells, intake.target_for(name), delimiter) for name, cells in columns]
+        arrays = [
+            write_column(out, name, cells, block.span, intake.target_for(name), delimiter) for name, cells in columns
+        ]
         yield from (bytes(out[start : start + MAX_PART_BYTES]) for start in range(0, len(out) + 1, MAX_PART_BYTES))
         yield from filter(None, arrays)
     if source.peek(1):
@@ -77,12 +80,12 @@ def _with_lasting_loss(parts: Iterator[DecodedPart]) -> Iterator[DecodedPart]:
 
 
 def numeric_columns(source: Source) -> Iterator[ArraySource]:
-    """The numbers of each block's columns, however `split` would code them."""
+    """The numbers of each block's columns, row by row, however `split` would code them."""
     table = find_table(source)
     for block in _blocks(source, table):
         for name, cells in zip(table.names, block.columns, strict=False):
             if numbers := parse_column(cells):
-                yield from_memory(numbers.values, name, MEASURED)
+                yield from_memory(block.span.by_row(numbers), name, MEASURED)
 
 
 def _blocks(source: Source, table: Table) -> Iterator[_Block]:
@@ -103,10 +106,15 @@ def _blocks(source: Source, table: Table) -> Iterator[_Block]:
         n_bytes += len(row)
         is_full = (regular and n_done % most_rows == 0) or n_bytes > _MAX_TEXT_BYTES or len(others) >= _MAX_CELLS
         if is_full or (not row and (regular or others)):
-            yield _Block(len(regular), list(zip(*regular, strict=True)), others)
+            yield _block(regular, others, n_done, is_last=False)
             regular, others, n_bytes = [], [], 0
     if regular or others:
-        yield _Block(len(regular), list(zip(*regular, strict=True)), others)
+        yield _block(regular, others, n_done, is_last=True)
+
+
+def _block(regular: list[list[bytes]], others: list[tuple[int, bytes]], n_done: int, *, is_last: bool) -> _Block:
+    span = RowSpan(n_done - len(regular), len(regular), is_last)
+    return _Block(span, list(zip(*regular, strict=True)), others)
 
 
 def _restore_block(reader: Reader, parts: Iterator[DecodedPart], sink: Sink) -> None:

@@ -55,7 +55,7 @@ class Dialect:
 class Table:
     dialect: Dialect
     names: list[str]
-    n_title_rows: int  # Those above the first row that holds a number: titles, the header, units.
+    n_title_rows: int  # Those above the first row of data: titles, the header, units.
 
 
 def find_table(source: Source) -> Table:
@@ -98,7 +98,12 @@ def _as_table(dialect: Dialect, rows: list[list[bytes]]) -> Table | None:
         return None
     if any(re.match(rb"\s*[\[{(]", row[0]) and re.search(rb"[\]})]\s*$", b"".join(row[-2:])) for row in body[:3]):
         return None  # JSON lines, or nested lists.
-    return Table(dialect, _names(rows[: first + 2], first, width), first)
+    n_title_rows = first
+    while (
+        n_title_rows and len(rows[n_title_rows - 1]) == width and all(map(_MISSING.fullmatch, rows[n_title_rows - 1]))
+    ):
+        n_title_rows -= 1  # A row of missing values is data, and counts towards the windows.
+    return Table(dialect, _names(rows[: first + 2], first, width), n_title_rows)
 
 
 def _names(rows: list[list[bytes]], first: int, width: int) -> list[str]:

@@ -77,7 +77,8 @@ def relative_bound_for(samples: Samples, frame: Frame) -> tuple[Samples, Relativ
     if target.metric == "rel_error":
         share, floor, sign = min(target.value, MOST_SHARE), target.floor / 2.0**domain.exponent, 0
     else:
-        share, floor, sign = DEFAULT_SHARE, 0.0, 0 if target.named else usual_sign(samples, frame)
+        share = DEFAULT_SHARE / frame.traits.relative_slack
+        floor, sign = 0.0, 0 if target.named else usual_sign(samples, frame)
         if not sign:
             return samples, None
     tiny = math.ldexp(max(*map(abs, domain.bounds), 1), -CURVE_OCTAVES)
