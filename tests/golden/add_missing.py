@@ -217,6 +217,8 @@ def write_files(folder: Path) -> Iterator[tuple[str, list[str]]]:
     np.savez(folder / "a.npz", field=field, labels=np.arange(9))
     safetensors.numpy.save_file({"w": field, "b": field[0].astype("f2")}, folder / "a.safetensors")
     (folder / "a.csv").write_text("".join((SAMPLES / "sensors.csv").read_text().splitlines(True)[:300]))
+    cells = [f"{value:.4f}" if row % 50 else "NA" for row, value in enumerate(walk(1100), 1)]
+    (folder / "gaps.csv").write_text("row,level\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells)))
     (folder / "a.txt").write_text("No samples here.\n" * 9)
     with h5py.File(folder / "a.h5", "w") as file:
         file.create_dataset("run/field", data=field, chunks=(5, 24), compression="gzip").attrs["units"] = "K"
