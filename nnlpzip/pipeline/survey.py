@@ -12,7 +12,7 @@ from nnlpzip.codec.bitstream.constants import SAFE_INTEGER
 from nnlpzip.codec.bitstream.domain import natural_real, part_type
 from nnlpzip.codec.encoder.frame import Findings, Moments
 from nnlpzip.codec.encoder.samples import lines_of
-from nnlpzip.codec.encoder.specials.axes import RiseWatch
+from nnlpzip.codec.encoder.specials.axes import TotalAxesWatch
 from nnlpzip.codec.encoder.specials.census import census_of, census_of_part
 from nnlpzip.codec.encoder.specials.columns import (
     ColumnWatch,
@@ -120,19 +120,19 @@ class ColumnLayout:
             cells = channels_of(lines(), region_shape(region)[0], self.n_parts) if has_rows else lines()
             watch.add(cells, self.watched_in(region), planar=self.planar or has_rows, ordinary=ends)
 
-    def new_rise_watch(self, target: Target) -> RiseWatch:
+    def new_total_watch(self, target: Target) -> TotalAxesWatch:
         """It has no axis to follow unless totals are kept."""
-        return RiseWatch(() if target.named or self.n_parts > 1 else self.spec.shape)
+        return TotalAxesWatch(() if target.named or self.n_parts > 1 else self.spec.shape)
 
-    def rising_axes(self, watch: RiseWatch, blocks: Iterable[Block], ordinary: Tally) -> tuple[int, ...]:
+    def total_axes(self, watch: TotalAxesWatch, blocks: Iterable[Block], ordinary: Tally) -> tuple[int, ...]:
         """Stops reading once no axis is left, which is mostly after the first block."""
         lows, highs = ordinary.ends
-        for region, lines in blocks if watch.axes else ():
+        for region, lines in () if watch.is_done else blocks:
             cells = np.ascontiguousarray(lines().T).reshape(region_shape(region))
             watch.add(cells, tuple(axis.start for axis in region), lows.min(), highs.max())
-            if not watch.axes:
+            if watch.is_done:
                 break
-        return tuple(watch.axes)
+        return watch.axes
 
     def scale_of(self, ordinary: Tally) -> Moments | None:
         """None for integers too large for a float. Each frame then goes by its own scale, which is safe."""
@@ -158,8 +158,8 @@ def survey_whole(
     if spares_columns(target, layout.n_watched):
         exact_columns = exact_columns_of(layout, read, ordinary, named=needs_a_column(target))
     census = census_of_part(ordinary, ordinary) if layout.traits.excerpt else census_of(finite, ordinary)
-    rising_axes = layout.rising_axes(layout.new_rise_watch(target), layout.blocks(layout.spec.shape, read), ordinary)
-    return Findings(ordinary.ends, layout.scale_of(ordinary), exact_columns, census, rising_axes)
+    total_axes = layout.total_axes(layout.new_total_watch(target), layout.blocks(layout.spec.shape, read), ordinary)
+    return Findings(ordinary.ends, layout.scale_of(ordinary), exact_columns, census, total_axes)
 
 
 def exact_columns_of(
@@ -186,7 +186,7 @@ class RunningSurvey:
     def __init__(self, layout: ColumnLayout, target: Target) -> None:
         self._layout = layout
         self._watch = layout.new_watch(None) if spares_columns(target, layout.n_watched) else None
-        self._rises = layout.new_rise_watch(target)
+        self._totals = layout.new_total_watch(target)
         has_budget = target.metric == "bits"
         self._needs_a_column = has_budget and needs_a_column(target)
         self._lead_values = 0 if has_budget else LEAD_VALUES
@@ -208,9 +208,9 @@ class RunningSurvey:
             layout.follow(self._watch, held, ordinary)
             exact_columns = self._watch.verdict(Kind.STREAM, named=self._needs_a_column)
         census = census_of_part(ordinary, self._earlier)
-        rising_axes = layout.rising_axes(self._rises, held, self._earlier)
+        total_axes = layout.total_axes(self._totals, held, self._earlier)
         ordinary = ordinary.where(self._earlier.counts >= self._lead_values, Tally.empty(1))
-        return Findings(ordinary.ends, layout.scale_of(ordinary), exact_columns, census, rising_axes)
+        return Findings(ordinary.ends, layout.scale_of(ordinary), exact_columns, census, total_axes)
 
     def _beside_earlier(self, judge: Judge, ordinary: Tally) -> Tally:
         """Extremes may be most of a short slab, and stand out only against the earlier ones."""

@@ -13,7 +13,7 @@ from nnlpzip.codec.bitstream.payload import decode_payload
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.codec.bitstream.zeroing import Zeroing
 from nnlpzip.codec.encoder.frame import Frame
-from nnlpzip.codec.encoder.protection import usual_sign
+from nnlpzip.codec.encoder.protection import total_axes, usual_sign
 from nnlpzip.codec.encoder.samples import normalise
 from nnlpzip.errors import CorruptError
 from nnlpzip.pipeline import appender, coders, encode, survey
@@ -143,6 +143,16 @@ def with_holes(array):
     return array
 
 
+def with_a_slip(array):
+    array = array.copy()
+    array[30, 3, 3] = np.nextafter(array[29, 3, 3], np.float32(0))
+    return array
+
+
+def with_resets(steps, period):
+    return np.concatenate([steps[start : start + period].cumsum(0) for start in range(0, len(steps), period)])
+
+
 TOTALS = {
     "rain": (RAIN.cumsum(0), 0),
     "rain along the last axis": (RAIN.cumsum(2, "f8"), 2),
@@ -152,21 +162,43 @@ TOTALS = {
     "constant": (np.broadcast_to(NOISE[:, :1], NOISE.shape), 1),
     "along two axes": (RAIN.cumsum(0).cumsum(1), 1),
     "float16": (RAIN.cumsum(0).astype("f2"), 0),
+    "with a slip": (with_a_slip(RAIN.cumsum(0)), 0),
+    "with a reset": (with_resets(RAIN, 24), 0),
+    "with resets, and never flat": (with_resets(NOISE**4, 13), 0),
+    "with resets along the last axis": (with_resets(RAIN, 15).T, 2),
+    "negative": (-RAIN.cumsum(0), 0),
+    "negative, with resets and holes": (with_holes(-with_resets(RAIN, 17)), 0),
+    "falling by tiny steps": (NOISE[0] - 1e-4 * np.abs(NOISE).cumsum(0), 0),
 }
 
 
 @pytest.mark.parametrize("name", TOTALS)
-def test_a_total_never_falls_and_flat_steps_stay_flat(trip, name):
+def test_no_step_of_a_total_turns_and_flat_steps_stay_flat(trip, name):
     array, axis = TOTALS[name]
     decoded = trip(array).astype("f8")
     steps, new_steps = np.diff(array, axis=axis), np.diff(decoded, axis=axis)
-    assert not (new_steps < 0).any() and not new_steps[steps == 0].any()
+    assert not (new_steps * steps < 0).any() and not new_steps[steps == 0].any()
     assert np.array_equal(np.isnan(decoded), np.isnan(array))
     assert np.sqrt(np.nanmean((decoded - array) ** 2)) <= 10**-2.5 * np.nanstd(array, dtype="f8")
 
 
-def test_a_rounded_total_keeps_one_percent_and_beats_exact():
-    array = RAIN.cumsum(0)
+NO_TOTALS = {
+    "noise": NOISE,
+    "sparse": np.maximum(NOISE - 2, 0),
+    "a rising gradient": NOISE + 2.5 * np.arange(40)[:, None, None],
+    "a falling gradient": NOISE - 2.5 * np.arange(40)[:, None, None],
+}
+
+
+@pytest.mark.parametrize("name", NO_TOTALS)
+def test_gradients_and_sparse_fields_are_no_totals(name):
+    frame = Frame(NO_TOTALS[name], Kind.GRID)
+    assert not total_axes(normalise(frame), frame)
+
+
+@pytest.mark.parametrize("name", ["rain", "with a slip", "with a reset", "negative"])
+def test_a_rounded_total_keeps_one_percent_and_beats_exact(name):
+    array, _ = TOTALS[name]
     encoded, decoded = coded(Frame(array, Kind.GRID))
     assert encoded.rule == Rule.TOTALS and np.allclose(decoded, array, 0.01, 0)
     assert len(encoded.payload) < 0.6 * len(nnlpzip.compress(array, lossless=True))

@@ -81,7 +81,7 @@ class Findings:
     whole: Moments | None  # The scale for `snr` and `psnr`. None leaves the frame to its own.
     exact_columns: np.ndarray | None  # Or channels, if those are rows. Empty if it has neither; None if not judged.
     census: Census = Census()
-    rising_axes: tuple[int, ...] | None = None  # Those along which it may never fall. None if not judged.
+    total_axes: tuple[int, ...] | None = None  # Those along which it may be a total. None if not judged.
 
 
 @dataclass(frozen=True)

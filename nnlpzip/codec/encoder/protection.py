@@ -11,7 +11,7 @@ from nnlpzip.arrays import Kind
 from nnlpzip.codec.bitstream.domain import float_fields, real_shape
 from nnlpzip.codec.encoder.frame import Frame
 from nnlpzip.codec.encoder.samples import Samples
-from nnlpzip.codec.encoder.specials.axes import falls, long_axes, whole_slices
+from nnlpzip.codec.encoder.specials.axes import count_steps, long_axes, whole_slices
 from nnlpzip.codec.encoder.specials.columns import (
     ColumnWatch,
     channels_of,
@@ -33,15 +33,17 @@ def usual_sign(samples: Samples, frame: Frame) -> int:
     return samples.census(frame).sign
 
 
-def rising_axes(samples: Samples, frame: Frame) -> list[int]:
+def total_axes(samples: Samples, frame: Frame) -> list[int]:
     """With no target named: the axes along which the array may be a total. Complex values have no order."""
     if frame.settings.target.named or frame.values.dtype.kind == "c":
         return []
-    axes = frame.findings.rising_axes if frame.findings else None
-    if axes is None:
-        axes = tuple(long_axes(frame.values.shape))
+    shape = frame.values.shape
     cells = samples.by_axis(samples.working)
-    return [axis for axis in axes if not falls(cells, samples.place_of(axis))]
+    surveyed = frame.findings.total_axes if frame.findings else None
+    if surveyed is None:
+        return [axis for axis in long_axes(shape) if count_steps(cells, samples.place_of(axis)).is_total]
+    # A frame may hold more than its share of the setbacks.
+    return [axis for axis in surveyed if not count_steps(cells, samples.place_of(axis)).rules_out_total(shape[axis])]
 
 
 def is_all_whole(samples: Samples, frame: Frame) -> bool:
@@ -196,7 +198,7 @@ def _borders(samples: Samples, frame: Frame) -> Iterator[np.ndarray]:
     """Where a total goes on in another frame, the outermost value of each line. Exact values keep their order."""
     if not frame.array_shape or not frame.origin:
         return
-    for axis in rising_axes(samples, frame):
+    for axis in total_axes(samples, frame):
         place = samples.place_of(axis)
         valid = np.moveaxis(~np.isnan(samples.by_axis(samples.working)), place, 0)
         mask = np.zeros(samples.working.shape, bool)

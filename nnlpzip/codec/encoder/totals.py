@@ -1,4 +1,4 @@
-"""Keeps a total, an array that never falls along an axis, from falling, and its flat steps flat.
+"""In a total, whose steps along an axis nearly all go one way, keeps steps from turning, and flat steps flat.
 
 Layers do so only where all steps are large. Otherwise the values are rounded by one rising map, and coded exactly.
 """
@@ -17,9 +17,9 @@ from nnlpzip.codec.encoder.exact.steps import fit_steps
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.codec.encoder.promises.bands import all_bands_hold
 from nnlpzip.codec.encoder.promises.promise import Promise, promise_for
-from nnlpzip.codec.encoder.protection import protect, rising_axes, usual_sign
+from nnlpzip.codec.encoder.protection import protect, total_axes, usual_sign
 from nnlpzip.codec.encoder.samples import Samples
-from nnlpzip.codec.encoder.specials.axes import along, falls
+from nnlpzip.codec.encoder.specials.axes import along, count_steps
 from nnlpzip.codec.encoder.statistics import moments_of
 from nnlpzip.kernels.jit import kernel
 
@@ -30,7 +30,7 @@ N_SPACINGS = 31  # Each is half the one before.
 
 def has_flat_steps(frame: Frame, samples: Samples) -> bool:
     """Whether it is a total with equal neighbours that layers would code, and so would set apart."""
-    places = [samples.place_of(axis) for axis in rising_axes(samples, frame)]
+    places = [samples.place_of(axis) for axis in total_axes(samples, frame)]
     if not places:
         return False
     cells = samples.by_axis(protect(samples, frame).working)
@@ -39,17 +39,18 @@ def has_flat_steps(frame: Frame, samples: Samples) -> bool:
 
 def keeps_order(frame: Frame, samples: Samples, payload: bytes) -> bool:
     """Whether the values that the payload decodes to are still a total, if the frame is one."""
-    if not rising_axes(samples, frame):
+    axes = total_axes(samples, frame)
+    if not axes:
         return True
     values = frame.values
     decoded = decode_payload(Reader(payload), values.shape, values.dtype, frame.settings.model)
-    return _is_in_order(frame, samples, decoded)
+    return _is_in_order(values, decoded, axes)
 
 
-def _is_in_order(frame: Frame, samples: Samples, decoded: np.ndarray) -> bool:
-    before = np.ascontiguousarray(frame.values, np.float64)
+def _is_in_order(values: np.ndarray, decoded: np.ndarray, axes: list[int]) -> bool:
+    before = np.ascontiguousarray(values, np.float64)
     after = np.ascontiguousarray(decoded, np.float64)
-    return not any(_breaks_order(along(before, axis), along(after, axis)) for axis in rising_axes(samples, frame))
+    return not any(_breaks_order(along(before, axis), along(after, axis)) for axis in axes)
 
 
 def encode_rounded(frame: Frame, samples: Samples) -> EncodedFrame | None:
@@ -67,18 +68,21 @@ def encode_rounded(frame: Frame, samples: Samples) -> EncodedFrame | None:
     chosen = bisect_left(spacings, True, key=holds)
     if chosen == N_SPACINGS:
         return None
-    rounded = _rounded(frame, samples, protected, _points(samples.working, spacings[chosen], has_sign))
+    axes = total_axes(samples, frame)
+    rounded = _rounded(samples, protected, _points(samples.working, spacings[chosen], has_sign), axes)
     decoded = rounded.header.assemble(rounded.parts.copy())
-    if not _is_in_order(frame, samples, decoded):
+    if not _is_in_order(frame.values, decoded, axes):
         return None
-    return EncodedFrame(_exact_payload(replace(frame, values=decoded), rounded), samples.quality(decoded), Rule.TOTALS)
+    payload = _exact_payload(replace(frame, values=decoded), rounded, axes)
+    return EncodedFrame(payload, samples.quality(decoded), Rule.TOTALS)
 
 
-def _exact_payload(frame: Frame, rounded: Samples) -> bytes:
+def _exact_payload(frame: Frame, rounded: Samples, axes: list[int]) -> bytes:
     """By its steps, unless it is constant along the axis: layers code that better."""
-    negated = -rounded.by_axis(rounded.working)
-    axes = [axis for axis in rising_axes(rounded, frame) if falls(negated, rounded.place_of(axis))]
-    numbered = fit_steps(rounded, axes[0]) if axes and not rounded.header.domain.integer else None
+    cells = rounded.by_axis(rounded.working)
+    counts = {axis: count_steps(cells, rounded.place_of(axis)) for axis in axes}
+    moving = [axis for axis in axes if counts[axis].n_rises or counts[axis].n_falls]
+    numbered = fit_steps(rounded, moving[0]) if moving and not rounded.header.domain.integer else None
     payload = (numbered and encode_numbered(frame, numbered)) or smallest_exact(frame, rounded)
     assert payload is not None
     return payload
@@ -102,14 +106,14 @@ def _holds(samples: Samples, promise: Promise, points: np.ndarray) -> bool:
     return all_bands_hold(promise.band_shortfalls(errors))
 
 
-def _rounded(frame: Frame, samples: Samples, protected: Samples, points: np.ndarray) -> Samples:
+def _rounded(samples: Samples, protected: Samples, points: np.ndarray, axes: list[int]) -> Samples:
     """The samples at their points. A cell that shares its point with an exact one in its line is exact too."""
     domain = samples.header.domain
     parts = domain.to_parts(np.nan_to_num(points))
     exact = np.isnan(protected.working)
     lines = [
         (along(samples.by_axis(points), axis), along(samples.by_axis(exact), axis))
-        for axis in map(samples.place_of, rising_axes(samples, frame))
+        for axis in map(samples.place_of, axes)
     ]
     while sum(_spread(*line) for line in lines):
         pass
@@ -148,6 +152,6 @@ def _breaks_order(before: np.ndarray, after: np.ndarray) -> bool:
             for inner in range(before.shape[2]):
                 step = before[outer, index, inner] - before[outer, index - 1, inner]
                 new_step = after[outer, index, inner] - after[outer, index - 1, inner]
-                if (step > 0 and new_step < 0) or (step == 0 and new_step != 0):
+                if (step > 0 > new_step) or (step < 0 < new_step) or (step == 0 and new_step != 0):
                     return True
     return False

@@ -1,16 +1,30 @@
-"""Looks along each axis of an array: for slices of whole numbers, and for values that never fall.
+"""Looks along each axis of an array: for slices of whole numbers, and for totals, whose steps nearly all go one way.
 
 Cells come as a contiguous float array with NaN for those that count for nothing. Each search ends at the first cell
-that settles it, so it costs most arrays next to nothing.
+or sample that settles it, so it costs most arrays next to nothing.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from nnlpzip.kernels.jit import helper, kernel
 
 MIN_TOTAL_LENGTH = 8  # A shorter axis may rise by chance.
+STRAY_SHARE = 0.001  # Of the steps forward. So few setbacks leave any array a total.
+SLIP_SHARE = 0.05  # As do so many, if it often stands still, which a mere gradient does not.
+MIN_HELD_SHARE = 0.1  # Of all steps: what counts as often.
+RESET_SHARE = 0.1  # Of all steps. So many setbacks may be resets,
+MIN_RESET_SIZE = 2  # if their mean is this many steps forward. Those of a gradient are small.
+MIN_SAMPLE = 1024  # Steps.
+CELLS_PER_SAMPLED_STEP = 256
+MIN_SAMPLED_SETBACKS = 16  # Fewer tell too little, so all steps are counted.
+SAMPLE_STRIDE = (math.sqrt(5) - 1) / 2  # Of the array. The golden ratio falls in with no period.
+SETTLING_LENGTH = 48  # Two days of hours. By then a line has shown its resets for what they are.
+SETTLING_SETBACKS = 256  # Fewer may be a local flaw.
+
+_Counts = tuple[int, int, int, int, float, float]  # The fields of `StepCounts`.
 
 
 def along(cells: np.ndarray, axis: int) -> np.ndarray:
@@ -25,9 +39,47 @@ def whole_slices(cells: np.ndarray, axis: int, limit: float) -> np.ndarray:
     return found
 
 
-def falls(cells: np.ndarray, axis: int, low: float = -math.inf, high: float = math.inf) -> bool:
-    """Whether any cell is less than the one before it. Cells outside that range are passed over."""
-    return bool(_falls(along(cells, axis), low, high))
+@dataclass(frozen=True)
+class StepCounts:
+    """Of the steps along one axis. A setback is one against the commoner direction."""
+
+    n_steps: float = 0
+    n_held: float = 0  # Flat, and not at zero, where any sparse field is flat.
+    n_rises: float = 0
+    n_falls: float = 0
+    risen: float = 0
+    fallen: float = 0
+
+    def __add__(self, other: "StepCounts") -> "StepCounts":
+        return StepCounts(*(count + vars(other)[name] for name, count in vars(self).items()))
+
+    @property
+    def n_setbacks(self) -> float:
+        return min(self.n_rises, self.n_falls)
+
+    @property
+    def is_total(self) -> bool:
+        (n_back, back), (n_forward, forward) = sorted([(self.n_rises, self.risen), (self.n_falls, self.fallen)])
+        stands_still = self.n_held >= MIN_HELD_SHARE * self.n_steps
+        if n_back <= (SLIP_SHARE if stands_still else STRAY_SHARE) * n_forward:
+            return True
+        return n_back <= RESET_SHARE * self.n_steps and back / n_back >= MIN_RESET_SIZE * forward / n_forward
+
+    def rules_out_total(self, length: int) -> bool:
+        """Whether lines of that length cannot be pieces of a total, even with a reset in each."""
+        n_resets = self.n_steps / (length - 1) if length > 2 else 0
+        return self.n_setbacks > RESET_SHARE * self.n_steps + n_resets
+
+
+def count_steps(cells: np.ndarray, axis: int, low: float = -math.inf, high: float = math.inf) -> StepCounts:
+    """Estimated, if a sample holds enough setbacks. Cells outside that range are passed over."""
+    lines = along(cells, axis)
+    n_sampled = max(MIN_SAMPLE, cells.size // CELLS_PER_SAMPLED_STEP)
+    if cells.size > n_sampled:
+        sampled = _count_sampled(lines, low, high, n_sampled)
+        if StepCounts(*sampled).n_setbacks >= MIN_SAMPLED_SETBACKS:
+            return StepCounts(*(count * cells.size / n_sampled for count in sampled))
+    return StepCounts(*_count_all(lines, low, high))
 
 
 def long_axes(shape: tuple[int | None, ...]) -> list[int]:
@@ -35,30 +87,50 @@ def long_axes(shape: tuple[int | None, ...]) -> list[int]:
     return [axis for axis, size in enumerate(shape) if size is None or size >= MIN_TOTAL_LENGTH]
 
 
-class RiseWatch:
-    """Follows an array block by block, and drops each axis along which it is seen to fall.
+class TotalAxesWatch:
+    """Follows an array block by block, and drops each axis along which it is clearly no total.
 
     Of the steps from one block to the next it sees only those of the first corner, so it may keep an axis too many.
     """
 
     def __init__(self, shape: tuple[int | None, ...]) -> None:
-        self.axes = long_axes(shape)
+        self._shape = shape
+        self._counts = dict.fromkeys(long_axes(shape), StepCounts())
         self._edges: dict[int, np.ndarray] = {}  # For each axis, the last slice so far.
 
-    def add(self, cells: np.ndarray, origin: tuple[int, ...], low: float, high: float) -> None:
-        for axis in list(self.axes):
-            if falls(cells, axis, low, high) or self._falls_at_border(cells, axis, origin, low, high):
-                self.axes.remove(axis)
+    @property
+    def is_done(self) -> bool:
+        return not self._counts
 
-    def _falls_at_border(self, cells: np.ndarray, axis: int, origin: tuple[int, ...], low: float, high: float) -> bool:
-        if sum(origin) > origin[axis]:
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Those along which it is a total so far."""
+        return tuple(axis for axis, counts in self._counts.items() if counts.is_total)
+
+    def add(self, cells: np.ndarray, origin: tuple[int, ...], low: float, high: float) -> None:
+        for axis in list(self._counts):
+            self._counts[axis] += count_steps(cells, axis, low, high)
+            self._counts[axis] += self._border_steps(cells, axis, origin, low, high)
+            if self._is_lost(axis, origin[axis] + cells.shape[axis]):
+                del self._counts[axis]
+
+    def _is_lost(self, axis: int, length: int) -> bool:
+        counts = self._counts[axis]
+        if counts.is_total or counts.n_setbacks < SETTLING_SETBACKS:
             return False
+        return length == self._shape[axis] or length >= SETTLING_LENGTH or counts.rules_out_total(length)
+
+    def _border_steps(
+        self, cells: np.ndarray, axis: int, origin: tuple[int, ...], low: float, high: float
+    ) -> StepCounts:
+        if sum(origin) > origin[axis]:
+            return StepCounts()
         before = self._edges.get(axis)
         first = cells.take([0], axis)
         self._edges[axis] = cells.take([-1], axis)
         if before is None or before.shape != first.shape:
-            return False
-        return falls(np.concatenate([before, first], axis), axis, low, high)
+            return StepCounts()
+        return count_steps(np.concatenate([before, first], axis), axis, low, high)
 
 
 @helper
@@ -80,13 +152,40 @@ def _mark_whole(cells: np.ndarray, limit: float, found: np.ndarray) -> None:
         found[index] = _is_whole(cells, index, limit)
 
 
+@helper
+def _with_step(counts: _Counts, before: float, value: float, low: float, high: float) -> _Counts:
+    if not (low <= before <= high and low <= value <= high):
+        return counts
+    n_steps, n_held, n_rises, n_falls, risen, fallen = counts
+    step = value - before
+    return (
+        n_steps + 1,
+        n_held + ((step == 0) & (value != 0)),
+        n_rises + (step > 0),
+        n_falls + (step < 0),
+        risen + max(step, 0.0),
+        fallen + max(-step, 0.0),
+    )
+
+
 @kernel
-def _falls(cells: np.ndarray, low: float, high: float) -> bool:
+def _count_all(cells: np.ndarray, low: float, high: float) -> _Counts:
+    counts = (0, 0, 0, 0, 0.0, 0.0)
     for outer in range(cells.shape[0]):
         for index in range(1, cells.shape[1]):
             for inner in range(cells.shape[2]):
-                before = cells[outer, index - 1, inner]
-                value = cells[outer, index, inner]
-                if low <= value < before <= high:
-                    return True
-    return False
+                counts = _with_step(counts, cells[outer, index - 1, inner], cells[outer, index, inner], low, high)
+    return counts
+
+
+@kernel
+def _count_sampled(cells: np.ndarray, low: float, high: float, n_sampled: int) -> _Counts:
+    counts = (0, 0, 0, 0, 0.0, 0.0)
+    _, length, stride = cells.shape
+    flat = cells.reshape(-1)
+    for number in range(n_sampled):
+        turns = number * SAMPLE_STRIDE
+        at = int((turns - int(turns)) * flat.size)
+        if at % (length * stride) >= stride:
+            counts = _with_step(counts, flat[at - stride], flat[at], low, high)
+    return counts
