@@ -168,7 +168,9 @@ TOTALS = {
     "with resets along the last axis": (with_resets(RAIN, 15).T, 2),
     "negative": (-RAIN.cumsum(0), 0),
     "negative, with resets and holes": (with_holes(-with_resets(RAIN, 17)), 0),
-    "falling by tiny steps": (NOISE[0] - 1e-4 * np.abs(NOISE).cumsum(0), 0),
+    "falling by tiny steps": (-np.abs(NOISE[0]) - 1e-4 * np.abs(NOISE).cumsum(0), 0),
+    "a store that drains": (100 - RAIN.cumsum(0), 0),
+    "seldom rising, with resets": (with_resets(np.maximum(NOISE - 1.1, 0), 24), 0),
 }
 
 
@@ -186,6 +188,7 @@ NO_TOTALS = {
     "noise": NOISE,
     "sparse": np.maximum(NOISE - 2, 0),
     "a rising gradient": NOISE + 2.5 * np.arange(40)[:, None, None],
+    "a smooth falling gradient": 280 + NOISE[0] + np.cos(np.arange(40) / 20)[:, None, None],
     "a falling gradient": NOISE - 2.5 * np.arange(40)[:, None, None],
 }
 

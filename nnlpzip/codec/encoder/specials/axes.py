@@ -16,15 +16,18 @@ STRAY_SHARE = 0.001  # Of the steps forward. So few setbacks leave any array a t
 SLIP_SHARE = 0.05  # As do so many, if it often stands still, which a mere gradient does not.
 MIN_HELD_SHARE = 0.1  # Of all steps: what counts as often.
 RESET_SHARE = 0.1  # Of all steps. So many setbacks may be resets,
-MIN_RESET_SIZE = 2  # if their mean is this many steps forward. Those of a gradient are small.
+MIN_RESET_SIZE = 1.5  # if their mean is this many steps forward. Those of a gradient are small.
+MIN_SUNK_SHARE = 0.9  # Of the falls. A negative total falls below zero, where few gradients do.
 MIN_SAMPLE = 1024  # Steps.
 CELLS_PER_SAMPLED_STEP = 256
-MIN_SAMPLED_SETBACKS = 16  # Fewer tell too little, so all steps are counted.
+TELLING_SETBACKS = 128  # In a sample. Fewer say too little about their size.
+TELLING_EVEN_SETBACKS = 16  # These will do if the steps go both ways about evenly,
+EVEN_SHARE = 0.7  # which is from this many setbacks for each step forward.
 SAMPLE_STRIDE = (math.sqrt(5) - 1) / 2  # Of the array. The golden ratio falls in with no period.
 SETTLING_LENGTH = 48  # Two days of hours. By then a line has shown its resets for what they are.
 SETTLING_SETBACKS = 256  # Fewer may be a local flaw.
 
-_Counts = tuple[int, int, int, int, float, float]  # The fields of `StepCounts`.
+_Counts = tuple[int, int, int, int, int, float, float]  # The fields of `StepCounts`.
 
 
 def along(cells: np.ndarray, axis: int) -> np.ndarray:
@@ -41,12 +44,13 @@ def whole_slices(cells: np.ndarray, axis: int, limit: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class StepCounts:
-    """Of the steps along one axis. A setback is one against the commoner direction."""
+    """Of the steps along one axis. A setback is one against the way that a total would go."""
 
     n_steps: float = 0
     n_held: float = 0  # Flat, and not at zero, where any sparse field is flat.
     n_rises: float = 0
     n_falls: float = 0
+    n_sunk: float = 0  # Falls that end below zero.
     risen: float = 0
     fallen: float = 0
 
@@ -54,21 +58,40 @@ class StepCounts:
         return StepCounts(*(count + vars(other)[name] for name, count in vars(self).items()))
 
     @property
+    def _stands_still(self) -> bool:
+        return self.n_held >= MIN_HELD_SHARE * self.n_steps
+
+    @property
+    def _goes_down(self) -> bool:
+        return self.n_falls > self.n_rises and (self._stands_still or self.n_sunk >= MIN_SUNK_SHARE * self.n_falls)
+
+    @property
     def n_setbacks(self) -> float:
-        return min(self.n_rises, self.n_falls)
+        return self.n_rises if self._goes_down else self.n_falls
+
+    @property
+    def n_forward(self) -> float:
+        return self.n_falls if self._goes_down else self.n_rises
 
     @property
     def is_total(self) -> bool:
-        (n_back, back), (n_forward, forward) = sorted([(self.n_rises, self.risen), (self.n_falls, self.fallen)])
-        stands_still = self.n_held >= MIN_HELD_SHARE * self.n_steps
-        if n_back <= (SLIP_SHARE if stands_still else STRAY_SHARE) * n_forward:
+        if self.n_setbacks <= (SLIP_SHARE if self._stands_still else STRAY_SHARE) * self.n_forward:
             return True
-        return n_back <= RESET_SHARE * self.n_steps and back / n_back >= MIN_RESET_SIZE * forward / n_forward
+        if self.n_setbacks > min(RESET_SHARE * self.n_steps, EVEN_SHARE * self.n_forward):
+            return False
+        lost, gained = (self.risen, self.fallen) if self._goes_down else (self.fallen, self.risen)
+        return lost / self.n_setbacks >= MIN_RESET_SIZE * gained / self.n_forward
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether, as a sample, it can stand for all the steps."""
+        is_even = self.n_setbacks > EVEN_SHARE * self.n_forward
+        return self.n_setbacks >= (TELLING_EVEN_SETBACKS if is_even else TELLING_SETBACKS)
 
     def rules_out_total(self, length: int) -> bool:
         """Whether lines of that length cannot be pieces of a total, even with a reset in each."""
         n_resets = self.n_steps / (length - 1) if length > 2 else 0
-        return self.n_setbacks > RESET_SHARE * self.n_steps + n_resets
+        return min(self.n_rises, self.n_falls) > RESET_SHARE * self.n_steps + n_resets
 
 
 def count_steps(cells: np.ndarray, axis: int, low: float = -math.inf, high: float = math.inf) -> StepCounts:
@@ -77,7 +100,7 @@ def count_steps(cells: np.ndarray, axis: int, low: float = -math.inf, high: floa
     n_sampled = max(MIN_SAMPLE, cells.size // CELLS_PER_SAMPLED_STEP)
     if cells.size > n_sampled:
         sampled = _count_sampled(lines, low, high, n_sampled)
-        if StepCounts(*sampled).n_setbacks >= MIN_SAMPLED_SETBACKS:
+        if StepCounts(*sampled).is_telling:
             return StepCounts(*(count * cells.size / n_sampled for count in sampled))
     return StepCounts(*_count_all(lines, low, high))
 
@@ -156,13 +179,14 @@ def _mark_whole(cells: np.ndarray, limit: float, found: np.ndarray) -> None:
 def _with_step(counts: _Counts, before: float, value: float, low: float, high: float) -> _Counts:
     if not (low <= before <= high and low <= value <= high):
         return counts
-    n_steps, n_held, n_rises, n_falls, risen, fallen = counts
+    n_steps, n_held, n_rises, n_falls, n_sunk, risen, fallen = counts
     step = value - before
     return (
         n_steps + 1,
         n_held + ((step == 0) & (value != 0)),
         n_rises + (step > 0),
         n_falls + (step < 0),
+        n_sunk + ((step < 0) & (value < 0)),
         risen + max(step, 0.0),
         fallen + max(-step, 0.0),
     )
@@ -170,7 +194,7 @@ def _with_step(counts: _Counts, before: float, value: float, low: float, high: f
 
 @kernel
 def _count_all(cells: np.ndarray, low: float, high: float) -> _Counts:
-    counts = (0, 0, 0, 0, 0.0, 0.0)
+    counts = (0, 0, 0, 0, 0, 0.0, 0.0)
     for outer in range(cells.shape[0]):
         for index in range(1, cells.shape[1]):
             for inner in range(cells.shape[2]):
@@ -180,7 +204,7 @@ def _count_all(cells: np.ndarray, low: float, high: float) -> _Counts:
 
 @kernel
 def _count_sampled(cells: np.ndarray, low: float, high: float, n_sampled: int) -> _Counts:
-    counts = (0, 0, 0, 0, 0.0, 0.0)
+    counts = (0, 0, 0, 0, 0, 0.0, 0.0)
     _, length, stride = cells.shape
     flat = cells.reshape(-1)
     for number in range(n_sampled):
