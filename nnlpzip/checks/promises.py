@@ -59,8 +59,9 @@ def _rule_watches(pair: ArrayPair) -> Iterator[RuleWatch]:
         yield PlateauWatch(pair)
     shape = pair.original.spec.shape
     was_no_table = pair.terms.piecemeal and len(shape) > 2 and shape[0] == 1  # More steps might have come.
+    is_blurred = pair.layout.scale_of(pair.ordinary) is None  # As floats, such large integers all look like labels.
     # The published codec has a fixed rate and spares nothing, and the terms do not say whether `bits` meant it.
-    if spares_columns(target, pair.layout.n_watched) and target.metric != "bits" and not was_no_table:
+    if spares_columns(target, pair.layout.n_watched) and target.metric != "bits" and not (was_no_table or is_blurred):
         yield LabelWatch(pair, pair.terms)
     if target.named or pair.original.traits.pcm or dtype.kind in "biu":
         return

@@ -12,6 +12,7 @@ import soundfile
 import nnlpzip
 from nnlpzip.api import compress_with
 from nnlpzip.arrays import ArrayTraits
+from nnlpzip.codec.encoder.samples import ordinary_moments
 from nnlpzip.settings import Settings, Target
 
 EFFORTS = ("fast", "default", "best")
@@ -228,3 +229,16 @@ def test_floats_cost_no_more_than_what_they_came_from(origin, scale, offset, eff
     exact = len(nnlpzip.compress(origin, lossless=True, effort=effort))
     for target in ({"lossless": True}, {"snr": 90}, {"max_error": scale * 1e-5}):
         assert len(nnlpzip.compress(array, effort=effort, **target)) <= 1.01 * exact + 64
+
+
+def test_a_strict_clock_is_spared_beside_columns_that_nearly_rise():
+    table = np.abs(noise(1000, 3)).cumsum(0)
+    table[500, :2] -= 10
+    decoded = nnlpzip.decompress(nnlpzip.compress(table, rmse=1))
+    assert np.array_equal(decoded[:, 2], table[:, 2])
+    assert not np.array_equal(decoded, table)
+
+
+def test_a_huge_fill_value_takes_no_real_values_with_it():
+    values = np.r_[np.full(50, -1e30), -6.1, -5.9, np.linspace(-3, 14, 2000) + noise(2000) / 100]
+    assert ordinary_moments(values, ArrayTraits()).low == -6.1

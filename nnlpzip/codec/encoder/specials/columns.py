@@ -89,8 +89,11 @@ class ColumnWatch:
     def verdict(self, kind: Kind, *, named: bool = False) -> np.ndarray:
         """The columns to keep exact, once all rows are seen."""
         found = self.found
-        if named and found.all():  # The target would apply to nothing.
-            return np.zeros_like(found)
+        if named and found.all():  # The target would apply to nothing, so no setback is forgiven.
+            n_labels, rises, falls, _ = self._counts.T
+            found = (n_labels <= MAX_LABELS) | (np.minimum(rises, falls) == 0)
+            if found.all():
+                return np.zeros_like(found)
         clocks = found & (self._counts[:, _N_LABELS] > MAX_LABELS)
         is_gradient = kind == Kind.GRID and clocks.mean() > GRADIENT_SHARE
         return found & ~clocks if is_gradient else found

@@ -181,7 +181,8 @@ def _markers(kept: Tally, repeated: bool) -> tuple[np.ndarray, np.ndarray | bool
     if not apart.any():
         return np.zeros(kept.ends.shape, int), False
     customary = apart & np.logical_or.accumulate(_is_customary(kept.distinct_ends[:-1]))
-    customary[1:] &= has_rest[1:]
+    is_close_knit = np.abs(halves[:-1] - halves[0]) <= gaps  # Or 1e20 would take the last real values with it.
+    customary[1:] &= has_rest[1:] & is_close_knit[1:]
     far = customary | (apart & (gaps > widths) & (has_rest | (not repeated)))
     sizes = np.arange(1, len(far) + 1)[:, None, None]
     return (far * sizes).max(0), customary.any((0, 1))
