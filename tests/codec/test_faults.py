@@ -242,3 +242,9 @@ def test_a_strict_clock_is_spared_beside_columns_that_nearly_rise():
 def test_a_huge_fill_value_takes_no_real_values_with_it():
     values = np.r_[np.full(50, -1e30), -6.1, -5.9, np.linspace(-3, 14, 2000) + noise(2000) / 100]
     assert ordinary_moments(values, ArrayTraits()).low == -6.1
+
+
+def test_a_handful_of_values_among_fills_is_exact():
+    values = np.full(3000, -9999, "f4")
+    values[::500] = noise(6)
+    assert np.array_equal(nnlpzip.decompress(nnlpzip.compress(values, snr=20)), values)

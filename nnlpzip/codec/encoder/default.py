@@ -15,7 +15,7 @@ from nnlpzip.codec.encoder.repeatable import encode_repeatably
 from nnlpzip.codec.encoder.samples import Samples, normalise
 from nnlpzip.codec.encoder.totals import encode_rounded, has_flat_steps, keeps_order
 
-MAX_STORED_OUTRIGHT_BYTES = 48  # Layers would take more than a frame this small.
+MAX_STORED_OUTRIGHT_BYTES = 48  # Layers would save nothing on so few values.
 
 
 def encode(frame: Frame) -> EncodedFrame:
@@ -56,7 +56,8 @@ def _lossy_candidate(frame: Frame, samples: Samples) -> tuple[EncodedFrame | Non
     if frame.settings.repeatable:  # Zarr recodes chunks, so values must not move twice.
         protected = protect(samples, frame, zeros=False)  # Zero is one of its points.
         return encode_repeatably(frame, protected), Rule.TARGET
-    if frame.values.nbytes <= MAX_STORED_OUTRIGHT_BYTES:
+    n_coded_bytes = frame.values.nbytes if frame.budget_bytes else samples.moments.count * samples.parts.itemsize
+    if n_coded_bytes <= MAX_STORED_OUTRIGHT_BYTES:
         return None, Rule.TARGET
     if not has_flat_steps(frame, samples):
         lossy = _layered_candidate(frame, samples)
