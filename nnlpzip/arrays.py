@@ -14,6 +14,8 @@ MAX_FRAME_BYTES = 1 << 26
 # Free: the encoder's choice. Only a stream of many channels gets larger frames, which are slower.
 USUAL_FRAME_VALUES = 1 << 21
 
+LOOK_UP_SIZE = 256  # The length of table that `simd.look_up` takes. It stands here so that a table needs no numba.
+
 
 class Kind(IntEnum):
     """Decides which promises `snr` makes and which plans are tried. It is recorded, but decoding ignores it."""

@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.np.arrayobj import populate_array
 
+from nnlpzip.arrays import LOOK_UP_SIZE
 from nnlpzip.kernels.jit import inlined
 from nnlpzip.kernels.lowering import (
     I16,
@@ -32,7 +33,6 @@ from nnlpzip.kernels.lowering import (
 Vector: TypeAlias = Any  # For annotations. A kernel sees a `VectorType`.
 LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 _CACHE_LINE_BITS = 512
-_LOOK_UP_SIZE = 256
 
 
 @primitive(lambda array, index: VectorType(array.dtype))
@@ -108,7 +108,7 @@ def look_up(call: Call) -> Any:
             address = call.address(builder.zext(builder.extract_element(indices, lane), I64), I64(1))
             found = builder.insert_element(found, builder.load(address), lane)
         return found
-    parts = [builder.bitcast(call.address(I64(at)), indices.type.as_pointer()) for at in range(0, _LOOK_UP_SIZE, LANES)]
+    parts = [builder.bitcast(call.address(I64(at)), indices.type.as_pointer()) for at in range(0, LOOK_UP_SIZE, LANES)]
     found = None
     for first in range(0, len(parts), 2):
         low, high = (builder.load(part, align=1) for part in parts[first : first + 2])

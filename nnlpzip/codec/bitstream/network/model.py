@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import zstandard
 
-from nnlpzip.arrays import aligned
+from nnlpzip.arrays import LOOK_UP_SIZE, aligned
 from nnlpzip.codec.bitstream.constants import (
     ALPHABET,
     BIAS_BITS,
@@ -29,7 +29,6 @@ WEIGHTS_FOLDER = Path(__file__).parent / "weights"
 NEWEST_MODEL = max(SHIPPED_MODELS)  # Encoder only: the model that it uses unless given one.
 
 
-_LOOK_UP_SIZE = 256  # The length of table that `simd.look_up` takes.
 _LAYER_SHAPES = [
     (N_PASS_TYPES, NETWORK_WIDTHS[1], NETWORK_WIDTHS[0] + 1),
     (1, NETWORK_WIDTHS[2], NETWORK_WIDTHS[1] + 1),
@@ -116,6 +115,6 @@ def _bounds_of(frequencies: np.ndarray) -> np.ndarray:
 
 
 def _pack_centroid_shifts(shifts: np.ndarray) -> np.ndarray:
-    pairs = np.zeros((_LOOK_UP_SIZE, 2), np.int8)
+    pairs = np.zeros((LOOK_UP_SIZE, 2), np.int8)
     pairs[:N_CENTROID_CONTEXTS] = shifts[:N_CENTROID_CONTEXTS]
     return pairs.view(np.int16).ravel()

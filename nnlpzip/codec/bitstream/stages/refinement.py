@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float64, int16, int32, int64
 
+from nnlpzip.arrays import LOOK_UP_SIZE
 from nnlpzip.codec.bitstream.constants import (
+    FIRST_WIDE_LOW_BITS,
     MAX_NOISE_CODE,
     N_PLAIN_SCALES,
     N_REFINEMENT_CLASSES,
@@ -51,7 +53,6 @@ from nnlpzip.kernels.simd import (
 )
 
 _HALF_OCTAVE_SHIFT = 51  # Leaves a float64's exponent and the first bit of its mantissa.
-_LOOK_UP_SIZE = 256  # The length of table that `simd.look_up` takes.
 _RUNS_AT_ONCE = 64  # Speed only: room for the records of so many runs is reserved at a time.
 
 
@@ -100,7 +101,7 @@ class Refinement(NamedTuple):
 
     def _code_points(self, stream: EntropyStream, estimate: np.ndarray, valid: np.ndarray | None) -> None:
         contexts, n_low_bits = tables_of(self.scales, self.shapes)
-        tables = np.zeros(_LOOK_UP_SIZE, int16)
+        tables = np.zeros(LOOK_UP_SIZE, int16)
         tables[: contexts.size] = contexts << CONTEXT_SHIFT | n_low_bits
         bounds = models.load(models.shipped(REFINEMENT_MODEL)).bounds
         cells = estimate.reshape(-1)
@@ -125,7 +126,7 @@ def tables_of(scales: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, np.nd
     octaves, within = np.divmod(scales - N_PLAIN_SCALES, SCALES_PER_OCTAVE)
     is_wide = octaves >= 0
     contexts = np.where(is_wide, N_PLAIN_SCALES + within, scales) * N_SHAPES + shapes
-    return contexts, np.where(is_wide, octaves + 2, 0)
+    return contexts, np.where(is_wide, octaves + FIRST_WIDE_LOW_BITS, 0)
 
 
 @inlined

@@ -20,9 +20,9 @@ from nnlpzip.codec.encoder.task import Task
 MAX_TRIES = 4
 MAX_PATCHES = 3  # A patch may restart cells that another region needed as they were.
 LEAST_MENDED_HEADROOM = 0.75  # A try that is further off is cheaper to code again than to mend,
+MANY_CELLS = 1024  # unless it is so small that chance may be the cause.
 REPLANNED_HEADROOM = 0.25  # A plan that was chosen for so much more noise may be a poor one.
 MANY_PATCHED = 0.25  # Patches on this share of the cells are what sets the size.
-MANY_CELLS = 1024  # unless it is so small that chance may be the cause.
 MOSTLY_EXACT = 0.85  # With that share of its stretches exact, a frame is smaller if all are.
 FEW_OFFENDERS = 64  # So many are always worth correcting,
 CELLS_PER_OFFENDER = 16  # and one more for every so many cells.
@@ -74,7 +74,7 @@ class _LimitSearch:
             if found is not None:
                 if self._best is None or found.n_bytes < self._best.n_bytes:
                     self._best = found
-                if not self._is_worth_another_try(found, layer, measurement, attempt):
+                if not self._is_worth_another_try(found, layer, measurement, headroom, attempt):
                     break
             self._aims = self._aims.after_try(measurement, headroom, self._gained)
             if headroom < REPLANNED_HEADROOM:
@@ -158,10 +158,9 @@ class _LimitSearch:
         return None
 
     def _is_worth_another_try(
-        self, found: FinishedStack, layer: NoiseLayer, measurement: Measurement, attempt: int
+        self, found: FinishedStack, layer: NoiseLayer, measurement: Measurement, headroom: float, attempt: int
     ) -> bool:
         task = self._task
-        headroom = self._headroom(measurement)
         n_cells = task.samples.moments.count
         position_bits = math.log2(n_cells / max(found.n_corrections, 1))
         correction_bits = found.n_corrections * (position_bits + CORRECTION_BITS)
