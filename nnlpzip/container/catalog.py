@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
+from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, unpack_bytes
 from nnlpzip.container.formats import Format
 from nnlpzip.container.index import Entry, read_index
@@ -33,6 +34,7 @@ class ListedArray:
     member: MemberStart
     read_part_before: RecordReader | None  # The last part of bytes before the array.
     tiles: list[Tile] = field(default_factory=list)
+    accuracy: Accuracy | None = None  # As its last frame records it. None: exact.
 
     @property
     def name(self) -> str:
@@ -61,10 +63,31 @@ class ListedArray:
         return last.shape_so_far
 
 
+@dataclass(slots=True)
+class ListedMember:
+    start: MemberStart
+    parts: list[RecordReader | ListedArray] = field(default_factory=list)  # Its runs of bytes and its arrays.
+
+    @property
+    def arrays(self) -> list[ListedArray]:
+        return [part for part in self.parts if isinstance(part, ListedArray)]
+
+    def add_array(self) -> ListedArray:
+        part_before = self.parts[-1] if self.parts else None
+        reader = part_before.read_part_before if isinstance(part_before, ListedArray) else part_before
+        array = ListedArray(self.start, reader)
+        self.parts.append(array)
+        return array
+
+
+def _arrays_of(members: list[ListedMember]) -> list[ListedArray]:
+    return [array for member in members for array in member.arrays]
+
+
 def arrays_in_memory(source: Source) -> list[ListedArray]:
     """Check and keep every record."""
     items = parse_items(read_records(source), source)
-    return _list_items(items, lambda frame: frame.decode, lambda record: lambda: record)
+    return _arrays_of(_list_items(items, lambda frame: frame.decode, lambda record: lambda: record))
 
 
 def final_length(source: Source) -> int | None:
@@ -73,7 +96,7 @@ def final_length(source: Source) -> int | None:
     if not frames or frames[-1].tile_number != len(frames) - 1:
         return None
     try:
-        place = _place_at(source, frames[-1])
+        place = _head_at(source, frames[-1]).place
     except CorruptError:
         return None  # Reading through the file will come to the damage.
     finally:
@@ -81,23 +104,24 @@ def final_length(source: Source) -> int | None:
     return place.region[0].stop if place.spec.open_ended else None
 
 
-def _place_at(source: Source, entry: Entry) -> Place:
+def _head_at(source: Source, entry: Entry) -> StoredFrame:
     """Skimmed, so that damage to this frame's samples does not hide the others."""
     source.seek(entry.offset)
-    return parse_skimmed_frame(read_record(source, entry.number, skim=True), source, None).place
+    return parse_skimmed_frame(read_record(source, entry.number, skim=True), source, None)
 
 
 class Catalog:
-    """The arrays of a file that stays open. Frames are read when they are wanted, by any thread or fork."""
+    """The members and arrays of a file that stays open. Frames are read when they are wanted, by any thread or fork."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
         entries = read_index(source)
         if entries is not None:
-            self.arrays = list(self._list_entries(entries))
+            self.members = list(self._list_entries(entries))
         else:
             items = parse_items(read_records(source, skim=True), source)
-            self.arrays = _list_items(items, self._decoder, self._reader)
+            self.members = _list_items(items, self._decoder, self._reader)
+        self.arrays = _arrays_of(self.members)
 
     def _decoder(self, frame: StoredFrame) -> Callable[[], np.ndarray]:
         return partial(self._decode, frame.record.offset, frame.record.number, frame.place, frame.model)
@@ -114,33 +138,41 @@ class Catalog:
             raise CorruptError(f"{label(number, offset, Type.SAMPLES)} is out of place")
         return frame.decode()
 
-    def _list_entries(self, entries: list[Entry]) -> Iterator[ListedArray]:
-        member = MemberStart()
+    def _list_entries(self, entries: list[Entry]) -> Iterator[ListedMember]:
+        start = MemberStart()
         model = None
-        part_before = None
-        # The arrays of a member count only if it was not abandoned.
-        pending: list[tuple[RecordReader | None, list[Entry]]] = []
+        pending: list[list[Entry]] = []  # The parts of a member count only if it was not abandoned.
         for _, group in groupby(entries, lambda entry: entry.number - entry.tile_number):
             run = list(group)  # The frames of one array, or one other record.
             first = run[0]
-            if first.type == Type.SAMPLES:
-                pending.append((part_before, run))
-            elif first.type == Type.BYTES:
-                part_before = self._reader(first)
+            if first.type in (Type.SAMPLES, Type.BYTES):
+                pending.append(run)
             elif first.type == Type.MODEL:
                 model = parse_model(self._record(first.offset, first.number))
             else:
                 edge = parse_edge(self._record(first.offset, first.number))
                 if isinstance(edge, MemberStart):
-                    member = edge
+                    start = edge
                 elif edge.ending != Ending.ABANDONED:
-                    yield from (ListedArray(member, part, self._list_tiles(run, model)) for part, run in pending)
+                    yield self._list_member(start, pending, model)
                 pending = []
-        yield from (ListedArray(member, part, self._list_tiles(run, model)) for part, run in pending)
+        if pending:
+            yield self._list_member(start, pending, model)
 
-    def _list_tiles(self, run: list[Entry], model: bytes | None) -> list[Tile]:
+    def _list_member(self, start: MemberStart, runs: list[list[Entry]], model: bytes | None) -> ListedMember:
+        member = ListedMember(start)
+        for run in runs:
+            if run[0].type == Type.BYTES:
+                member.parts.append(self._reader(run[0]))
+                continue
+            last = _head_at(self._source, run[-1])
+            array = member.add_array()
+            array.tiles = self._list_tiles(run, last.place, model)
+            array.accuracy = last.accuracy
+        return member
+
+    def _list_tiles(self, run: list[Entry], last: Place, model: bytes | None) -> list[Tile]:
         """Only the last frame's head is read; the index and that give the places of the rest."""
-        last = _place_at(self._source, run[-1])
         if last.number != len(run) - 1 or not last.ends_array or last.first_row != run[-1].first_row:
             raise CorruptError(f"the index does not match {label(run[-1].number, run[-1].offset, Type.SAMPLES)}")
         tiles: list[Tile] = []
@@ -160,22 +192,19 @@ def _list_items(
     items: Iterable[Item],
     decoder: Callable[[StoredFrame], Callable[[], np.ndarray]],
     reader: Callable[[Record], RecordReader],
-) -> list[ListedArray]:
-    arrays: list[ListedArray] = []
-    member = MemberStart()
-    n_before = 0  # The arrays of earlier members.
-    part_before = None
+) -> list[ListedMember]:
+    members: list[ListedMember] = []
     for item in items:
         content = item.content
         if isinstance(content, StoredFrame):
             if content.place.number == 0:
-                arrays.append(ListedArray(member, part_before))
-            arrays[-1].tiles.append((content.place, decoder(content)))
+                array = members[-1].add_array()
+            array.tiles.append((content.place, decoder(content)))
+            array.accuracy = content.accuracy
         elif isinstance(content, Record):
-            part_before = reader(content)
+            members[-1].parts.append(reader(content))
         elif isinstance(content, MemberStart):
-            member = content
-            n_before = len(arrays)
+            members.append(ListedMember(content))
         elif isinstance(content, MemberEnd) and content.ending == Ending.ABANDONED:
-            del arrays[n_before:]
-    return arrays
+            members.pop()
+    return members
