@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.catalog import arrays_in_memory
 from nnlpzip.container.parts import ArraySource
+from nnlpzip.container.sidecar import SidecarChoice, attach_sidecar, sidecar_path
 from nnlpzip.errors import ArgumentError, CorruptError
 from nnlpzip.limits import MAX_MODEL_BYTES, check_limit
 from nnlpzip.pipeline.lazy import ChosenArray, LazyArray
@@ -24,13 +25,14 @@ from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.settings import ChannelTarget, Device, Effort, Metric, Settings, Target
 from nnlpzip.system.forks import delaying_forks
 from nnlpzip.system.parallel import Workers
-from nnlpzip.system.streams import Source
+from nnlpzip.system.streams import Sink, Source
 
 if TYPE_CHECKING:
     from nnlpzip.pipeline.appender import ArrayWriter
 
 Model = bytes | str | os.PathLike[str]
 Channels = Mapping[Any, Mapping[str, float]]  # From a number, or a text such as "0-3,7", to the keywords of a target.
+CorrectionPath = bool | str | os.PathLike[str] | None
 WORKING_VALUES = 1 << 26  # Unless the user names a number of threads, at most this many are being coded at once.
 
 
@@ -55,6 +57,14 @@ class Options(TypedDict, total=False):
     verify: bool
 
 
+@overload
+def compress(
+    array: ArrayLike, *, correction: Literal[False] = False, threads: int | None = None, **options: Unpack[Options]
+) -> bytes: ...
+@overload
+def compress(
+    array: ArrayLike, *, correction: Literal[True], threads: int | None = None, **options: Unpack[Options]
+) -> tuple[bytes, bytes]: ...
 def compress(
     array: ArrayLike,
     *,
@@ -75,7 +85,8 @@ def compress(
     lift: int = 5,
     bottleneck: str | None = None,
     verify: bool = False,
-) -> bytes:
+    correction: bool = False,
+) -> bytes | tuple[bytes, bytes]:
     """Compress an array of any shape, layout and type but `object`. The array is not changed.
 
     Name one target at most. Each is measured on the decoded values, and NaN, infinities and fill values are always
@@ -101,6 +112,7 @@ def compress(
         lift: The lifting factor of `code`.
         bottleneck: Layer sizes such as "10-3-3-10", or "auto", select the bottleneck autoencoder.
         verify: Decode the result, and check the promise against the array.
+        correction: Return a pair: the same result, and a correction with which `decompress` gives every bit back.
 
     Raises:
         ArgumentError: The options conflict, or `bits` leaves no room for the header.
@@ -122,7 +134,11 @@ def compress(
         lift=lift,
         bottleneck=bottleneck,
     )
-    return compress_with(array, settings, threads, verify=verify)
+    if not isinstance(correction, bool | np.bool_):
+        raise ArgumentError(f"correction must be True or False, not {correction!r}; nnlpzip.open writes to a path")
+    sidecar = io.BytesIO() if correction else None
+    blob = compress_with(array, settings, threads, verify=verify, sidecar=sidecar)
+    return blob if sidecar is None else (blob, sidecar.getvalue())
 
 
 def compress_with(
@@ -132,6 +148,7 @@ def compress_with(
     traits: ArrayTraits | None = None,
     *,
     verify: bool = False,
+    sidecar: io.BytesIO | None = None,
 ) -> bytes:
     """`compress` for integrations, which need settings and traits that it does not offer."""
     with delaying_forks():
@@ -139,38 +156,54 @@ def compress_with(
 
     parts = in_memory.split(array, settings.target, traits)
     workers = Workers.choose(threads, WORKING_VALUES)
-    blob = in_memory.compress_parts(parts, settings, workers)
+    blob = in_memory.compress_parts(parts, settings, workers, None if sidecar is None else Sink(sidecar))
     if verify:
-        _verify(parts, blob, workers)
+        _verify(parts, blob, False if sidecar is None else sidecar.getvalue(), workers)
     return blob
 
 
-def _verify(originals: list[ArraySource], compressed: bytes | Path, workers: Workers) -> None:
+def _verify(originals: list[ArraySource], compressed: bytes | Path, sidecar: SidecarChoice, workers: Workers) -> None:
     from nnlpzip.checks.verify import verify_arrays
 
-    verify_arrays(originals, compressed, workers)
+    verify_arrays(originals, compressed, workers, sidecar)
 
 
-def decompress(blob: bytes | bytearray | memoryview, threads: int | None = None) -> np.ndarray:
+def decompress(
+    blob: bytes | bytearray | memoryview,
+    threads: int | None = None,
+    *,
+    correction: bytes | bytearray | memoryview | None = None,
+) -> np.ndarray:
     """Rebuild the array that `compress` was given, with the same shape, type, byte order and memory order.
 
     The contents of an .nlz file that holds one array will do too. Joined streams are joined along the first axis.
+    With the `correction` that `compress` gave, or the contents of an .nlzc file, every bit comes back.
 
     Raises:
-        CorruptError: The data is damaged or cut short. The message names the record, and says if it is a frame.
+        CorruptError: The data is damaged or cut short, or the correction was made for other data. The message names
+            the record, and says if it is a frame.
         LimitError: The array does not fit in memory; `open` reads it in slices.
     """
     workers = Workers.choose(threads, WORKING_VALUES)
+    if isinstance(blob, tuple) or not isinstance(correction, bytes | bytearray | memoryview | None):
+        raise ArgumentError("decompress takes the bytes of a pair as decompress(blob, correction=correction)")
     if isinstance(blob, str | os.PathLike):
         raise ArgumentError("decompress takes the compressed bytes; nnlpzip.open takes a path")
-    chosen = ChosenArray(arrays_in_memory(Source(io.BytesIO(blob))), None)
+    source = Source(io.BytesIO(blob))
+    attach_sidecar(source, correction)
+    chosen = ChosenArray(arrays_in_memory(source), None)
     values: np.ndarray = chosen.read(lambda array: array.read_all(workers))
     return values
 
 
 @overload
 def open(
-    path: str | os.PathLike[str], mode: Literal["r"] = "r", *, name: str | None = None, threads: int | None = None
+    path: str | os.PathLike[str],
+    mode: Literal["r"] = "r",
+    *,
+    name: str | None = None,
+    threads: int | None = None,
+    correction: CorrectionPath = None,
 ) -> LazyArray: ...
 @overload
 def open(
@@ -178,6 +211,7 @@ def open(
     mode: Literal["w", "x"],
     *,
     threads: int | None = None,
+    correction: CorrectionPath = None,
     **options: Unpack[Options],
 ) -> "ArrayWriter": ...
 def open(
@@ -186,6 +220,7 @@ def open(
     *,
     name: str | None = None,
     threads: int | None = None,
+    correction: CorrectionPath = None,
     **options: Any,
 ) -> "LazyArray | ArrayWriter":
     """Open an .nlz file as a lazy array, or as a writer that appends blocks along the first axis.
@@ -195,21 +230,28 @@ def open(
             one.
         name: Which array to read, if there are several: its name, after its member's path in an archive.
         threads: None or 0 for all cores.
+        correction: The path of a correction file, True for FILE.nlzc, or False for none. By default that file is
+            read if it is there, and is not written.
         options: For writing, the keywords of `compress`.
     """
     workers = Workers.choose(threads, WORKING_VALUES)
     if mode == "r":
         if options:
             raise ArgumentError(f"{', '.join(options)} can only be given for writing")
-        return LazyArray(Path(path), name, workers)
+        return LazyArray(Path(path), name, workers, correction)
     if name is not None:
         raise ArgumentError("name is for reading")
     if mode not in ("w", "x"):
         raise ArgumentError(f"mode must be r, w or x, not {mode!r}")
-    return _open_writer(Path(path), workers, options, overwrite=mode == "w")
+    if correction is True:
+        correction = sidecar_path(Path(path).resolve())
+    sidecar = Path(correction) if correction else None
+    return _open_writer(Path(path), sidecar, workers, options, overwrite=mode == "w")
 
 
-def _open_writer(path: Path, workers: Workers, options: dict[str, Any], *, overwrite: bool) -> "ArrayWriter":
+def _open_writer(
+    path: Path, sidecar: Path | None, workers: Workers, options: dict[str, Any], *, overwrite: bool
+) -> "ArrayWriter":
     from nnlpzip.pipeline.appender import ArrayWriter
 
     if unknown := options.keys() - Options.__optional_keys__:
@@ -217,7 +259,7 @@ def _open_writer(path: Path, workers: Workers, options: dict[str, Any], *, overw
     target = Target.from_keywords(**{key: options.pop(key) for key in get_args(Metric) if key in options})
     verify = partial(_verify, workers=workers) if options.pop("verify", False) else None
     recipe = Recipe(make_settings(target, **options), workers=workers)
-    return ArrayWriter(path, recipe, overwrite=overwrite, verify=verify)
+    return ArrayWriter(path, recipe, overwrite=overwrite, verify=verify, sidecar=sidecar)
 
 
 def make_settings(

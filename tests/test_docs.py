@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = ("cli.md", "audio.md", "arrays.md", "archives.md", "datasets.md", "zarr.md", "paper.md")
+PAGES = ("cli.md", "audio.md", "arrays.md", "archives.md", "datasets.md", "zarr.md", "paper.md", "correction.md")
 
 
 def run_line(cli, line):
@@ -26,7 +26,7 @@ def run_line(cli, line):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_examples(cli, tmp_path, monkeypatch, page):
-    shutil.copytree(ROOT / "samples", tmp_path / "samples", ignore=shutil.ignore_patterns("*.nlz"))
+    shutil.copytree(ROOT / "samples", tmp_path / "samples", ignore=shutil.ignore_patterns("*.nlz", "*.nlzc"))
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
     assert examples

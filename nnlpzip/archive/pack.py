@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nnlpzip.archive.events import Observer
-from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
+from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, pack_bytes
 from nnlpzip.container.formats import STORED_PART_BYTES, Format
 from nnlpzip.container.parts import ArraySpec, Part, region_shape
 from nnlpzip.container.records import sealed_bytes
@@ -19,7 +19,7 @@ from nnlpzip.pipeline.allotment import Allotment
 from nnlpzip.pipeline.budget import BudgetError, Ledger, fit_budget
 from nnlpzip.pipeline.encode import Work, part_jobs
 from nnlpzip.pipeline.recipe import Recipe
-from nnlpzip.pipeline.writer import CodedFrame, StreamWriter
+from nnlpzip.pipeline.writer import CodedFrame, LosslessBody, StreamWriter
 from nnlpzip.system.parallel import LIGHT_VALUES, Job, run_in_order
 from nnlpzip.system.streams import Sink, Source
 
@@ -43,10 +43,15 @@ class Note:
 
 
 def compress_source(
-    source: Source, sink: Sink, recipe: Recipe, observer: Observer, raw: RawLayout | None = None
+    source: Source,
+    sink: Sink,
+    recipe: Recipe,
+    observer: Observer,
+    raw: RawLayout | None = None,
+    sidecar: Sink | None = None,
 ) -> MemberSummary:
     """Write one stream. Each frame is flushed, so that it outlives a crash of this process."""
-    writer = StreamWriter(sink.write, recipe.settings.model)
+    writer = StreamWriter(sink.write, recipe.settings.model, sidecar=sidecar)
     for piece in run_in_order(file_jobs(source, MemberStart(), recipe, raw), recipe.workers):
         if isinstance(piece, Note):
             piece.tell(observer, source.name)
@@ -85,10 +90,16 @@ def file_jobs(source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout
         jobs = _budgeted_jobs(source, start, recipe, raw, parts, intake.lossy_arrays)
     else:
         jobs = part_jobs(parts, recipe)
+    lossless_part = intake.lossless_first_part if recipe.remainders else None
     yield start
+    if lossless_part is not None:
+        yield LosslessBody(pack_bytes(lossless_part, recipe.settings.effort))
     yield from jobs
     yield from map(Note, dict.fromkeys(intake.notes))
-    yield _end(source, intake.verbatim)
+    end = _end(source, intake.verbatim)
+    if lossless_part is not None:
+        yield LosslessBody(replace(end, verbatim=True).pack())
+    yield end
 
 
 def stored_jobs(source: Source, start: MemberStart, recipe: Recipe, reason: BaseException) -> Iterator[Work | Note]:

@@ -12,13 +12,14 @@ from nnlpzip.archive.events import Observer
 from nnlpzip.archive.members import MemberCoder, Result
 from nnlpzip.archive.pack import Note, n_input_bytes
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
+from nnlpzip.container.sidecar import sidecar_path
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.errors import ArgumentError, InputChangedError, NnlpzipError
 from nnlpzip.filetypes.base import RawLayout
 from nnlpzip.pipeline.budget import BudgetError
+from nnlpzip.pipeline.outputs import PairedOutput, sink_of
 from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.pipeline.writer import Piece, StreamWriter
-from nnlpzip.system.output import OutputFile
 from nnlpzip.system.streams import Sink
 
 
@@ -32,8 +33,8 @@ class Packer(Protocol):
 
 
 class ArchivePacker:
-    def __init__(self, sink: Sink, model: bytes | None) -> None:
-        self.writer = StreamWriter(sink.write, model)
+    def __init__(self, sink: Sink, model: bytes | None, *, sidecar: Sink | None = None) -> None:
+        self.writer = StreamWriter(sink.write, model, sidecar=sidecar)
         self.summaries: list[MemberSummary] = []
         self._inside = False
 
@@ -56,21 +57,25 @@ class BesidePacker:
         self,
         model: bytes | None,
         observer: Observer,
-        check: Callable[[Path, OutputFile], None],
+        check: Callable[[Path, PairedOutput], None],
         done: Callable[[Path, MemberSummary], None],
         *,
         replace: bool,
+        sidecars: bool = False,
     ) -> None:
         """`check` sees each finished output before it takes its name."""
         self._check = check
+        self._sidecars = sidecars
         self._model, self._observer, self._done, self._replace = model, observer, done, replace
-        self._open: tuple[OutputFile, StreamWriter] | None = None
+        self._open: tuple[PairedOutput, StreamWriter] | None = None
 
     def write(self, entry: TreeEntry, piece: Piece) -> None:
         try:
             if isinstance(piece, MemberStart):
-                output = OutputFile(compressed_path(entry.path), replace=self._replace, private=True)
-                self._open = output, StreamWriter(output.stream.write, self._model)
+                path = compressed_path(entry.path)
+                sidecar = sidecar_path(path) if self._sidecars else None
+                output = PairedOutput(path, sidecar, replace=self._replace, private=True)
+                self._open = output, StreamWriter(output.stream.write, self._model, sidecar=sink_of(output.sidecar))
             if self._open:
                 output, writer = self._open
                 writer.write(piece, final=isinstance(piece, MemberEnd))

@@ -19,6 +19,7 @@ from nnlpzip.container.bodies import MemberStart, Node
 from nnlpzip.container.catalog import Catalog, final_length
 from nnlpzip.container.formats import Format
 from nnlpzip.container.parts import ArraySource, blocks, storage_bytes
+from nnlpzip.container.sidecar import SidecarChoice, attach_sidecar
 from nnlpzip.container.summary import MemberSummary, worst
 from nnlpzip.errors import InputError
 from nnlpzip.filetypes import registry
@@ -97,12 +98,16 @@ class FilePair:
 
 
 def file_pairs(
-    original_of: Callable[[MemberStart], Path | None], compressed: Path, workers: Workers
+    original_of: Callable[[MemberStart], Path | None],
+    compressed: Path,
+    workers: Workers,
+    sidecar: SidecarChoice = False,
 ) -> Iterator[FilePair]:
     """`original_of` sees every member. Files for which it gives None are passed over."""
     coded_names = cache(partial(_coded_names, compressed))
     with Source.open(compressed) as source, tempfile.TemporaryDirectory() as folder:
         restored = Path(folder) / "restored"
+        attach_sidecar(source, sidecar)
         n_rows = final_length(source)
         for member in read_members(source, workers):
             if (original := original_of(member.start)) is None or member.start.node != Node.FILE:

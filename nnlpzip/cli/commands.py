@@ -7,12 +7,14 @@ import typer
 
 from nnlpzip.cli.console import Console
 from nnlpzip.cli.options import (
+    CorrectionFile,
     Files,
     Force,
     Output,
     Quiet,
     Stdout,
     Threads,
+    UseCorrection,
     option,
     parse_override,
     parse_range,
@@ -41,6 +43,10 @@ def compress(
     ] = None,
     bits: Annotated[float | None, option("--bits", "N", "At most N bits per sample in the file.")] = None,
     lossless: Annotated[bool, typer.Option("--lossless", help="Every bit of every sample comes back.")] = False,
+    correction: Annotated[
+        bool, typer.Option("--correction", help="Also write FILE.nlzc, with which `d` gives what --lossless would.")
+    ] = False,
+    correction_file: CorrectionFile = None,
     overrides: Annotated[
         list[str] | None,
         option(
@@ -76,6 +82,7 @@ def compress(
     """
     from nnlpzip.api import make_settings
     from nnlpzip.cli.compressing import Compression
+    from nnlpzip.cli.sidecars import sidecar_choice
     from nnlpzip.filetypes.base import RawLayout
     from nnlpzip.pipeline.recipe import Recipe
     from nnlpzip.settings import Target
@@ -91,9 +98,13 @@ def compress(
     settings = make_settings(
         target, model, time_axis=time_axis, effort=effort, device=device, code=code, lift=lift, bottleneck=bottleneck
     )
-    recipe = Recipe(settings, tuple(map(parse_override, overrides or ())))
+    is_archive = recursive and (stdout or output is not None)
+    sidecar = sidecar_choice(
+        correction or None, correction_file, is_many=not is_archive and _are_many(files, recursive)
+    )
+    recipe = Recipe(settings, tuple(map(parse_override, overrides or ())), remainders=bool(sidecar))
     layout = None if raw is None else RawLayout(raw, channels, None if shape is None else parse_shape(shape))
-    job = Compression(Console(quiet=quiet), output, stdout, force, threads, recipe, layout, verify)
+    job = Compression(Console(quiet=quiet), output, stdout, force, threads, recipe, layout, verify, correction_file)
     raise typer.Exit(job.run_tree(files or []) if recursive else job.run(files or ["-"]))
 
 
@@ -114,17 +125,21 @@ def decompress(
     salvage: Annotated[
         bool, typer.Option("--salvage", help="Recover all that is intact in a damaged file, and list the gaps.")
     ] = False,
+    correction: UseCorrection = None,
+    correction_file: CorrectionFile = None,
 ) -> None:
     """Restore FILE.nlz to FILE (also: decompress).
 
     With - or no FILE, restore stdin to stdout. An archive becomes a folder. The original itself is never replaced
-    by other bytes, even with -f.
+    by other bytes, even with -f. With FILE.nlzc beside it, the result is that of --lossless.
     """
     from nnlpzip.cli.restoring import Restoration
+    from nnlpzip.cli.sidecars import sidecar_choice
     from nnlpzip.pipeline.select import Selection, Span
 
     selection = Selection(tuple(only or ()), None if span is None else Span(*parse_range(span)))
-    job = Restoration(Console(quiet=quiet), output, stdout, force, threads, selection, salvage)
+    sidecar = sidecar_choice(correction, correction_file, is_many=_are_many(files, recursive))
+    job = Restoration(Console(quiet=quiet), output, stdout, force, threads, selection, salvage, sidecar)
     raise typer.Exit(job.run(files or ["-"], recursive=recursive))
 
 
@@ -133,11 +148,15 @@ def test(
     quiet: Quiet = False,
     recursive: Annotated[bool, typer.Option("--recursive", "-r", help="Take every .nlz file in folders.")] = False,
     threads: Threads = None,
+    correction: UseCorrection = None,
+    correction_file: CorrectionFile = None,
 ) -> None:
     """Check files by decoding them, and write nothing (also: test)."""
     from nnlpzip.cli.restoring import test_files
+    from nnlpzip.cli.sidecars import sidecar_choice
 
-    raise typer.Exit(test_files(files or ["-"], Console(quiet=quiet), threads, recursive=recursive))
+    sidecar = sidecar_choice(correction, correction_file, is_many=_are_many(files, recursive))
+    raise typer.Exit(test_files(files or ["-"], Console(quiet=quiet), threads, sidecar, recursive=recursive))
 
 
 def info(
@@ -151,3 +170,7 @@ def info(
     from nnlpzip.cli.info import show_files
 
     raise typer.Exit(show_files(files or ["-"], Console(), as_json=as_json))
+
+
+def _are_many(files: list[str] | None, recursive: bool) -> bool:
+    return recursive or len(files or ()) > 1

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,12 +28,15 @@ from nnlpzip.cli.plumbing import (
     status_of,
 )
 from nnlpzip.cli.report import describe
+from nnlpzip.cli.sidecars import describe_pair, matching_sidecar, warn_if_stale
 from nnlpzip.container.bodies import MemberEnd, MemberStart
 from nnlpzip.container.items import parse_items
 from nnlpzip.container.records import read_records
+from nnlpzip.container.sidecar import SIDECAR_SUFFIX, sidecar_path
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.errors import ArgumentError
 from nnlpzip.filetypes.base import RawLayout
+from nnlpzip.pipeline.outputs import PairedOutput, sink_of
 from nnlpzip.pipeline.recipe import TIME_AXIS, Recipe
 from nnlpzip.system.output import OutputFile
 from nnlpzip.system.streams import Sink, Source
@@ -45,6 +49,7 @@ class Compression(Command):
     recipe: Recipe
     raw: RawLayout | None
     verify: bool = False
+    named_sidecar: Path | None = None  # If the recipe has remainders, and they do not go beside the output.
 
     def run(self, names: list[str]) -> int:
         if self.output is not None and len(names) > 1:
@@ -91,30 +96,68 @@ class Compression(Command):
                 reuse_freed_memory()
             self.console.begin(source.name, source.size)
             recipe = replace(self.recipe, workers=choose_workers(self.threads, pipe=is_pipe))
+            inputs = [status] if status else []
             if self.streams_output(name):
-                with self.output_stream(status) as stream, self._verified_stream(stream, _only(source)) as sink:
-                    summary = compress_source(source, sink, recipe, self.console, self.raw)
+                path = None
+                with (
+                    self._lone_sidecar(inputs, live=is_pipe) as sidecar,
+                    self.output_stream(status) as stream,
+                    self._verified_stream(stream, sidecar, _only(source)) as sink,
+                ):
+                    summary = compress_source(source, sink, recipe, self.console, self.raw, sink_of(sidecar))
             else:
-                path = resolve_output(self.output or compressed_path(Path(name)), [status] if status else [])
+                path = resolve_output(self.output or compressed_path(Path(name)), inputs)
                 with blaming_full_disk_on(path):
                     summary = self._compress_to_file(source, path, recipe, status)
-        self._report(source.name, describe([summary], summary.n_bytes))
+        self._report(source.name, path, [summary], summary.n_bytes)
 
-    def _report(self, name: str, description: str) -> None:
+    def _report(self, name: str, output: Path | None, summaries: list[MemberSummary], n_bytes: int) -> None:
+        description = describe(summaries, n_bytes)
         self.console.note(name, f"{description}, verified" if self.verify else description)
+        sidecar = self._sidecar_for(output, [])
+        if sidecar is not None and sidecar.exists():
+            self.console.note(os.fspath(sidecar), describe_pair(sidecar, n_bytes, summaries))
+        if output is not None and sidecar != sidecar_path(output):
+            warn_if_stale(output, self.console)
 
-    def _verify_file(self, output: OutputFile, original_of: OriginalOf) -> None:
-        if self.verify:
-            output.stream.flush()
-            self._verify_path(output.working_path, original_of)
-
-    def _verify_path(self, path: Path, original_of: OriginalOf) -> None:
-        from nnlpzip.checks.verify import verify_files
-
-        verify_files(original_of, path, choose_workers(self.threads, pipe=False, decoding=True))
+    def _sidecar_for(self, output: Path | None, inputs: list[os.stat_result]) -> Path | None:
+        """Where the remainders go, if there are any. `output` is None for a stream."""
+        if not self.recipe.remainders:
+            return None
+        path = self.named_sidecar or (output and sidecar_path(output))
+        if path is None:
+            raise ArgumentError("the correction cannot go beside a stream; name it with --correction-file")
+        if path.exists() and not path.is_file():
+            raise ArgumentError(f"the correction must go to a regular file, and {path} is none")
+        return resolve_output(path, inputs)
 
     @contextlib.contextmanager
-    def _verified_stream(self, stream: BinaryIO, original_of: OriginalOf) -> Iterator[Sink]:
+    def _lone_sidecar(self, inputs: list[os.stat_result], *, live: bool = False) -> Iterator[OutputFile | None]:
+        """That of a stream. It is kept once all of the stream has gone out."""
+        stream_status = status_of(sys.stdout.buffer) if self.output is None else None
+        path = self._sidecar_for(None, inputs)
+        if path is None:
+            yield None
+            return
+        if stream_status and path.exists() and os.path.samestat(path.stat(), stream_status):
+            raise ArgumentError(f"{path} cannot be both the output and its correction file")
+        with blaming_full_disk_on(path), OutputFile(path, replace=self.force, live=live) as sidecar:
+            yield sidecar
+            sidecar.commit()
+
+    def _verify_file(self, output: PairedOutput, original_of: OriginalOf) -> None:
+        if self.verify:
+            output.stream.flush()
+            self._verify_path(output.working_path, output.sidecar, original_of)
+
+    def _verify_path(self, path: Path, sidecar: OutputFile | None, original_of: OriginalOf) -> None:
+        from nnlpzip.checks.verify import verify_files
+
+        workers = choose_workers(self.threads, pipe=False, decoding=True)
+        verify_files(original_of, path, workers, sidecar.working_path if sidecar else False)
+
+    @contextlib.contextmanager
+    def _verified_stream(self, stream: BinaryIO, sidecar: OutputFile | None, original_of: OriginalOf) -> Iterator[Sink]:
         """With --verify, nothing goes out before it is checked."""
         if not self.verify:
             yield Sink(stream)
@@ -122,14 +165,19 @@ class Compression(Command):
         with Sink(stream).as_path() as path:
             with path.open("wb") as held:
                 yield Sink(held)
-            self._verify_path(path, original_of)
+            self._verify_path(path, sidecar, original_of)
 
     def _compress_to_file(
         self, source: Source, path: Path, recipe: Recipe, like: os.stat_result | None
     ) -> MemberSummary:
-        with OutputFile(path, replace=self.force, live=source.size is None, private=like is not None) as output:
+        sidecar = self._sidecar_for(path, [like] if like else [])
+        with PairedOutput(
+            path, sidecar, replace=self.force, live=source.size is None, private=like is not None
+        ) as output:
             try:
-                summary = compress_source(source, Sink(output.stream), recipe, self.console, self.raw)
+                summary = compress_source(
+                    source, Sink(output.stream), recipe, self.console, self.raw, sink_of(output.sidecar)
+                )
             except BaseException:
                 if source.was_slow:  # A recording cannot be made again.
                     self.console.fail(os.fspath(output.keep_unfinished()), "is unfinished; `d --salvage` reads it")
@@ -154,46 +202,60 @@ class Compression(Command):
         def original_of(start: MemberStart) -> Path:
             return paths[start.path]
 
-        if self.streams_output(""):
-            with self.output_stream() as stream, self._verified_stream(stream, original_of) as sink:
-                report = self._write_archive(_without(entries, status_of(stream)), sink)
+        inputs = [root.stat() for root in roots if root.is_file()]
+        path = None if self.streams_output("") or self.output is None else resolve_output(self.output, inputs)
+        sidecar_name = self._sidecar_for(path, inputs)
+        entries = self._without_earlier(entries, path, SUFFIX)
+        entries = self._without_earlier(entries, sidecar_name, SIDECAR_SUFFIX)
+        if path is None:
+            with (
+                self._lone_sidecar(inputs) as sidecar,
+                self.output_stream() as stream,
+                self._verified_stream(stream, sidecar, original_of) as sink,
+            ):
+                packer = self._write_archive(_without(entries, status_of(stream)), sink, sidecar)
         else:
-            assert self.output is not None
-            path = resolve_output(self.output, [root.stat() for root in roots if root.is_file()])
-            if path.is_file() and len(others := _without(entries, path.stat())) < len(entries):
-                if self.force and path.suffix != SUFFIX:
-                    raise ArgumentError(f"the output {path} is one of the inputs")
-                entries = others  # An earlier archive of the same folder.
-            with blaming_full_disk_on(path), OutputFile(path, replace=self.force) as output:
-                report = self._write_archive(entries, Sink(output.stream))
+            with blaming_full_disk_on(path), PairedOutput(path, sidecar_name, replace=self.force) as output:
+                packer = self._write_archive(entries, Sink(output.stream), output.sidecar)
                 if self.console.failed and path.exists():
                     kept = output.keep_unfinished()
                     raise ArgumentError(f"it was not replaced, since the new archive, {kept}, has those faults")
                 self._verify_file(output, original_of)
                 output.commit()
-        self._report(os.fspath(self.output or "stdout"), report)
+        self._report(os.fspath(self.output or "stdout"), path, packer.summaries, packer.writer.n_bytes)
 
-    def _write_archive(self, entries: list[TreeEntry], sink: Sink) -> str:
-        packer = ArchivePacker(sink, self.recipe.settings.model)
+    def _without_earlier(self, entries: list[TreeEntry], output: Path | None, suffix: str) -> list[TreeEntry]:
+        """Leaves out what an earlier archive of the same folder wrote there."""
+        if output is None or not output.is_file():
+            return entries
+        others = _without(entries, output.stat())
+        if len(others) < len(entries) and self.force and output.suffix != suffix:
+            raise ArgumentError(f"the output {output} is one of the inputs")
+        return others
+
+    def _write_archive(self, entries: list[TreeEntry], sink: Sink, sidecar: OutputFile | None) -> ArchivePacker:
+        packer = ArchivePacker(sink, self.recipe.settings.model, sidecar=sink_of(sidecar))
         self._pack(entries, packer)
         if not packer.summaries:
             raise ArgumentError("nothing could be read")
         packer.writer.close_with_index()
-        return describe(packer.summaries, packer.writer.n_bytes)
+        return packer
 
     def _compress_beside(self, roots: list[Path]) -> None:
         def report(path: Path, summary: MemberSummary) -> None:
-            self._report(os.fspath(path), describe([summary], summary.n_bytes))
+            self._report(os.fspath(path), compressed_path(path), [summary], summary.n_bytes)
 
-        def check(path: Path, output: OutputFile) -> None:
+        def check(path: Path, output: PairedOutput) -> None:
             self._verify_file(output, lambda start: path)
 
         files = [entry for entry in walk(roots, self.console) if stat.S_ISREG(entry.status.st_mode)]
-        files = [entry for entry in files if entry.path.suffix != SUFFIX]
+        files = [entry for entry in files if entry.path.suffix not in (SUFFIX, SIDECAR_SUFFIX)]
         waiting = [entry for entry in files if self.force or not self._has_output(entry)]
         if len(waiting) < len(files):
             self.console.say(f"skipped {len(files) - len(waiting):,} with an {SUFFIX} file already")
-        packer = BesidePacker(self.recipe.settings.model, self.console, check, report, replace=self.force)
+        packer = BesidePacker(
+            self.recipe.settings.model, self.console, check, report, replace=self.force, sidecars=self.recipe.remainders
+        )
         try:
             self._pack(waiting, packer)
         finally:
@@ -218,6 +280,8 @@ class Compression(Command):
             )
             if not untouched and not (original and is_original(entry.path, original)):
                 raise ArgumentError(f"it was made from other contents than {entry.path.name} has now; -f replaces it")
+            if self.recipe.remainders and not matching_sidecar(path):
+                raise ArgumentError("it has no correction file; -f makes both anew")
         return True
 
 

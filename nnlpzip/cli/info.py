@@ -4,11 +4,14 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from nnlpzip.cli.console import Console, format_size, printable
 from nnlpzip.cli.plumbing import display_name, ending_on_closed_pipe, open_source
 from nnlpzip.cli.report import EXACT, LOSSY, describe, fidelity, format_accuracy, format_ratio, rule_words
+from nnlpzip.cli.sidecars import describe_pair, matching_sidecar
 from nnlpzip.container import payloads
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberStart, Node
@@ -26,10 +29,14 @@ def show_files(names: list[str], console: Console, *, as_json: bool) -> int:
         for name in names:
             with console.attempting(display_name(name)), open_source(name) as source:
                 members = read_summaries(source, _plan)
+                sidecar = None
+                with console.attempting(display_name(name)):
+                    sidecar = matching_sidecar(source.path) if source.path else None
                 if as_json:
-                    print(json.dumps(_file_facts(source, members)))
+                    print(json.dumps(_file_facts(source, members) | _sidecar_facts(sidecar)))
                 else:
-                    print("\n".join(map(printable, _lines(source, members))))
+                    lines = chain(_lines(source, members), _sidecar_lines(sidecar, source, members))
+                    print("\n".join(map(printable, lines)))
     return int(console.failed)
 
 
@@ -62,6 +69,15 @@ def _lines(source: Source, members: list[MemberSummary]) -> Iterator[str]:
         yield f"  {start.path or 'format'}: {kind}"
         for array in member.arrays:
             yield f"    {_array_line(array)}"
+
+
+def _sidecar_lines(sidecar: Path | None, source: Source, members: list[MemberSummary]) -> Iterator[str]:
+    if sidecar is not None:
+        yield f"{sidecar}: {describe_pair(sidecar, source.position, members)}"
+
+
+def _sidecar_facts(sidecar: Path | None) -> dict[str, Any]:
+    return {"correction": sidecar and {"file": str(sidecar), "bytes": sidecar.stat().st_size}}
 
 
 def _quality(accuracy: Accuracy | None) -> str:

@@ -16,6 +16,18 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", h
 Stdout = Annotated[bool, typer.Option("--stdout", "-c", help="Write to stdout.")]
 Force = Annotated[bool, typer.Option("--force", "-f", help="Replace existing outputs.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print errors only.")]
+UseCorrection = Annotated[
+    bool | None,
+    typer.Option(
+        "--correction/--no-correction",
+        help="Insist on the correction file, or ignore it. By default FILE.nlzc is used if it is there.",
+        show_default=False,
+    ),
+]
+CorrectionFile = Annotated[
+    Path | None,
+    typer.Option("--correction-file", metavar="PATH", help="As --correction, with the file elsewhere.", readable=False),
+]
 Threads = Annotated[
     int | None,
     typer.Option(

@@ -25,15 +25,20 @@ from nnlpzip.cli.plumbing import (
     reuse_freed_memory,
 )
 from nnlpzip.cli.report import describe
+from nnlpzip.cli.sidecars import LOSSY_COPY_ADVICE, attach_or_advise, size_of, with_sidecar
+from nnlpzip.container.sidecar import SidecarChoice, SidecarError
+from nnlpzip.container.sidecar_salvage import salvage_sidecar
 from nnlpzip.errors import ArgumentError, CorruptError
 from nnlpzip.filetypes.outlet import misnaming, names_wav
 from nnlpzip.pipeline.select import Selection
+from nnlpzip.system.streams import Source
 
 
 @dataclass
 class Restoration(Command):
     selection: Selection = field(default_factory=Selection)
     salvage: bool = False
+    sidecar: SidecarChoice = None
 
     def run(self, names: list[str], *, recursive: bool) -> int:
         reuse_freed_memory()
@@ -51,13 +56,16 @@ class Restoration(Command):
 
     def _restore(self, name: str) -> None:
         with open_source(name) as source, contextlib.ExitStack() as stack:
+            sidecar = self._attach_sidecar(source)
             self.console.begin(source.name, source.size)
             is_pipe = source.size is None or self.streams_output(name)
             workers = choose_workers(self.threads, pipe=is_pipe, decoding=True)
             unpacker = Unpacker(source, self.console, workers, self.selection)
             try:
                 restore = unpacker.salvage if self.salvage else unpacker.restore
-                summaries = restore(partial(self._destination, name, stack))
+                summaries = restore(partial(self._destination, name, sidecar, stack))
+            except SidecarError as error:
+                raise SidecarError(f"{error}; {LOSSY_COPY_ADVICE}, and {SALVAGE_ADVICE}") from None
             except CorruptError as error:
                 if "not an .nlz file" in str(error) or source.size == 0:
                     raise
@@ -67,10 +75,19 @@ class Restoration(Command):
         if self.salvage or self.selection.span:
             self.console.note(source.name, f"{len(summaries):,} file{'s' * (len(summaries) != 1)} written")
         elif summaries:
-            n_bytes = sum(summary.n_bytes for summary in summaries) if self.selection.patterns else source.position
-            self.console.note(source.name, describe(summaries, n_bytes, restoring=True))
+            n_bytes = source.position + size_of(sidecar)
+            if self.selection.patterns:
+                n_bytes = sum(summary.n_bytes for summary in summaries)
+            self.console.note(source.name, with_sidecar(describe(summaries, n_bytes, restoring=True), sidecar))
 
-    def _destination(self, name: str, stack: contextlib.ExitStack, is_archive: bool) -> Destination:
+    def _attach_sidecar(self, source: Source) -> Source | None:
+        if self.salvage:
+            return salvage_sidecar(source, self.sidecar, partial(self.console.fail, source.name))
+        return attach_or_advise(source, self.sidecar)
+
+    def _destination(
+        self, name: str, sidecar: Source | None, stack: contextlib.ExitStack, is_archive: bool
+    ) -> Destination:
         status = input_status(name)
         as_wav = self.output is not None and names_wav(self.output)
         if self.streams_output(name):
@@ -82,18 +99,24 @@ class Restoration(Command):
         is_partial = self.salvage or self.selection.span is not None
         if is_archive:
             return FolderDestination(path, status, self.console, replace=self.force, partial=is_partial)
+        if sidecar and sidecar.path:
+            resolve_output(path, [sidecar.path.stat()])
         path = resolve_output(path, [status] if status else [])
         return FileDestination(path, status, replace=self.force, partial=is_partial, as_wav=as_wav)
 
 
-def test_files(names: list[str], console: Console, threads: int | None, *, recursive: bool) -> int:
+def test_files(
+    names: list[str], console: Console, threads: int | None, choice: SidecarChoice, *, recursive: bool
+) -> int:
     announce_compiling(console)
     workers = choose_workers(threads, pipe=False, decoding=True)
     for name in _expand(names, console) if recursive else names:
         with console.attempting(display_name(name)), open_source(name) as source:
+            sidecar = attach_or_advise(source, choice)
             console.begin(source.name, source.size)
             summaries = Unpacker(source, console, workers).test()
-            console.note(source.name, "ok, " + describe(summaries, source.position, restoring=True))
+            description = describe(summaries, source.position + size_of(sidecar), restoring=True)
+            console.note(source.name, "ok, " + with_sidecar(description, sidecar))
     return int(console.failed)
 
 

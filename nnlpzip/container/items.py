@@ -38,7 +38,8 @@ class StoredFrame:
         with Naming(self.record):
             if spec.empty:
                 return np.zeros(shape, dtype)
-            return payloads.decode_frame(self.payload, shape, dtype, self.model)
+            values = payloads.decode_frame(self.payload, shape, dtype, self.model)
+        return self.record.make_exact(values) if self.record.make_exact else values
 
 
 @dataclass(slots=True)
@@ -71,7 +72,7 @@ def parse_frame(record: Record, model: bytes | None) -> StoredFrame:
         reader = Reader(record.body)
         place, accuracy = read_frame_head(reader, record.version)
         payload, rule = without_rule(reader.rest(), record.version)
-        return StoredFrame(record, place, accuracy, payload, model, rule=rule)
+        return StoredFrame(record, place, None if record.is_exact else accuracy, payload, model, rule=rule)
 
 
 def parse_model(record: Record) -> bytes:
@@ -81,6 +82,8 @@ def parse_model(record: Record) -> bytes:
 
 
 def parse_edge(record: Record) -> MemberStart | MemberEnd:
+    if record.type == Type.TWIN:
+        raise CorruptError("this is not an .nlz file but a correction file; name the .nlz that it belongs to")
     with Naming(record):
         reader = Reader(record.body)
         edge = MemberStart.read(reader) if record.type == Type.MEMBER else MemberEnd.read(reader)

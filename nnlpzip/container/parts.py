@@ -58,6 +58,7 @@ class ArraySource:
     rounding: float = 0.0  # The most that the way back adds to an error, if it rounds. It at most doubles one.
     least_magnitude: float | None = None  # If readers add an offset: no value is then nearer to zero than this.
     has_ended: Callable[[], bool] = lambda: False  # If its length is unknown: whether the last slab has been read.
+    read_hidden: Callable[[Region], np.ndarray] | None = None  # With any values that only `lossless` keeps.
 
 
 @dataclass(frozen=True)

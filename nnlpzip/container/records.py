@@ -4,9 +4,10 @@ A *frame* is a record that holds samples. Messages count records from 1.
 """
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 from nnlpzip.codec.bitstream.constants import MAX_VARINT_BYTES
 from nnlpzip.codec.bitstream.wire import Reader, Writer, varint_bytes
@@ -42,6 +43,10 @@ class Type(IntEnum):
     END = 3
     MODEL = 4
     INDEX = 5
+    TWIN = 7  # Only in a sidecar.
+
+
+_BULKY_TYPES = (Type.SAMPLES, Type.BYTES, Type.TWIN)
 
 
 @dataclass(slots=True)
@@ -55,6 +60,9 @@ class Record:
     body: memoryview
     skimmed: bool = False  # `body` is only the start, and no checksum was tested.
     version: int = VERSION
+    checksum: bytes = b""  # Unless it is skimmed.
+    is_exact: bool = False  # A sidecar makes the whole file exact, whatever a frame's head says.
+    make_exact: Callable[[Any], Any] | None = None  # From a sidecar: takes a frame's values to the original's.
 
     @property
     def label(self) -> str:
@@ -108,12 +116,19 @@ def read_records(source: Source, *, skim: bool = False, number: int = 0) -> Iter
 
 def read_record(source: Source, number: int, *, skim: bool = False) -> Record:
     """The next record. `number` is the one expected, and serves to name it if it is damaged."""
+    record = _read_unamended(source, number, skim)
+    if source.amend is not None:
+        source.amend(record)
+    return record
+
+
+def _read_unamended(source: Source, number: int, skim: bool) -> Record:
     offset = source.position
     record, n_head_bytes = peek_record(source, number)
     n_left = None if source.size is None else source.size - offset
     if n_left is not None and record.n_bytes > n_left:
         raise _cut_short(number, offset, record.type)
-    if skim and n_left is not None and record.n_bytes > 2 * SKIM_BYTES and record.type <= Type.BYTES:
+    if skim and n_left is not None and record.n_bytes > 2 * SKIM_BYTES and record.type in _BULKY_TYPES:
         record.body = memoryview(source.read(SKIM_BYTES))[n_head_bytes:]
         record.skimmed = True
         source.seek(offset + record.n_bytes)
@@ -124,6 +139,7 @@ def read_record(source: Source, number: int, *, skim: bool = False) -> Record:
     if zlib.crc32(data[:-CHECKSUM_BYTES]) != int.from_bytes(data[-CHECKSUM_BYTES:], "little"):
         raise CorruptError(f"{label(number, offset, record.type)} is damaged: its checksum does not match")
     record.body = data[n_head_bytes:-CHECKSUM_BYTES]
+    record.checksum = bytes(data[-CHECKSUM_BYTES:])
     return record
 
 

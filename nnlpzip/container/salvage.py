@@ -123,7 +123,7 @@ def find_remains(source: Source, complain: Complain) -> list[Remains]:
     current = None
     model = None
     previous = None
-    for record in _intact_records(source, complain):
+    for record in intact_records(source, complain):
         if previous is None or previous.last or record.number <= previous.number:
             current = None  # A new stream starts.
             model = None
@@ -171,7 +171,7 @@ def _same_array(first: Place | None, place: Place) -> bool:
     return first is not None and first.spec == place.spec and first.tile[1:] == place.tile[1:]
 
 
-def _intact_records(source: Source, complain: Complain) -> Iterator[Record]:
+def intact_records(source: Source, complain: Complain) -> Iterator[Record]:
     size = source.size or 0
     expected = 0
     n_bytes_to_check = CHECKED_BYTES_PER_BYTE * size

@@ -38,6 +38,8 @@ class Intake:
     target_for: TargetFor = lambda name: Target()
     notes: list[str] = field(default_factory=list)  # For the user, who sees them after the file's name.
     verbatim: bool = True  # A format clears this unless exact arrays restore to the very same bytes.
+    # A format sets this if `lossless` would have another first part, and would then restore to the very same bytes.
+    lossless_first_part: bytes | None = None
     # A format of many arrays lists here, before its first part, those that it expects to leave to their targets.
     # They share the budget of `bits` by their sizes. A wrong list costs precision or time, and breaks no promise.
     lossy_arrays: list[ArraySpec] = field(default_factory=list)

@@ -16,19 +16,21 @@ from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, pack_frame_
 from nnlpzip.container.dtypes import coded_dtype, opaque
 from nnlpzip.container.parts import ArraySource, ArraySpec, from_memory, storage_bytes
 from nnlpzip.container.records import sealed_bytes
+from nnlpzip.container.sidecar import SidecarChoice
 from nnlpzip.container.tiling import Place, check_spec
 from nnlpzip.errors import ArgumentError, NnlpzipError
 from nnlpzip.pipeline.budget import Ledger
 from nnlpzip.pipeline.encode import FrameCutter, Work, cutter_for, empty_frame, rows_after, stated_kind
+from nnlpzip.pipeline.outputs import PairedOutput, sink_of
 from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.pipeline.writer import StreamWriter
-from nnlpzip.system.output import OutputFile
 from nnlpzip.system.parallel import run_in_order
 
 SLAB_BYTES = 1 << 26
 SAMPLE_VALUES = 1 << 18  # Rows are held until there are this many values to tell the kind of data by.
 
-Verify = Callable[[list[ArraySource], Path], None]  # Checks a finished file against the arrays that went into it.
+# Checks a finished file, and any sidecar, against the arrays that went into it.
+Verify = Callable[[list[ArraySource], Path, SidecarChoice], None]
 
 
 class ArrayWriter:
@@ -38,18 +40,22 @@ class ArrayWriter:
     interrupted, and a file that "w" would have replaced stays as it was.
     """
 
-    def __init__(self, path: Path, recipe: Recipe, *, overwrite: bool, verify: Verify | None = None) -> None:
+    def __init__(
+        self, path: Path, recipe: Recipe, *, overwrite: bool, verify: Verify | None = None, sidecar: Path | None = None
+    ) -> None:
         self._verify = verify
         self._copy = tempfile.TemporaryFile() if verify else None  # noqa: SIM115 (closed when the writer is)
-        self._recipe = replace(recipe, slab_bytes=SLAB_BYTES)
+        self._recipe = replace(recipe, slab_bytes=SLAB_BYTES, remainders=sidecar is not None)
         self._spec: ArraySpec | None = None
         self._held: list[np.ndarray] = []
         self._n_held = 0
         self._cutter: FrameCutter | None = None
         self._last: Place | None = None
         self._closed = False
-        self._output = OutputFile(path.resolve(), replace=overwrite, live=True)
-        self._writer = StreamWriter(self._output.stream.write, recipe.settings.model)
+        self._output = PairedOutput(path.resolve(), sidecar, replace=overwrite, live=True)
+        self._writer = StreamWriter(
+            self._output.stream.write, recipe.settings.model, sidecar=sink_of(self._output.sidecar)
+        )
         self._writer.write(MemberStart())
         fixed_bytes = self._writer.n_bytes + sealed_bytes(len(MemberEnd().pack()))
         self._ledger = Ledger(fixed_bytes, indexed=True, pipe=True) if recipe.has_budget else None
@@ -171,7 +177,8 @@ class ArrayWriter:
         if self._verify and self._copy and self._spec and self._last:
             self._copy.flush()
             rows = np.memmap(self._copy, self._spec.dtype, "r", shape=self._last.shape_so_far)
-            self._verify([from_memory(np.asarray(rows))], self._output.working_path)
+            sidecar = self._output.sidecar.working_path if self._output.sidecar else False
+            self._verify([from_memory(np.asarray(rows))], self._output.working_path, sidecar)
 
     def _close(self) -> None:
         self._closed = True

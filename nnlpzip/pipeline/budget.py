@@ -251,18 +251,20 @@ class _Spool:
 
     def __init__(self, pieces: Iterable[Piece]) -> None:
         self._file = tempfile.SpooledTemporaryFile(SPOOL_MEMORY_BYTES)  # noqa: SIM115 (closed with this object)
-        self._pieces: list[tuple[CodedFrame | None, int]] = []
+        self._pieces: list[tuple[CodedFrame | None, int, int]] = []
         for piece in pieces:
             if isinstance(piece, CodedFrame):
-                self._pieces.append((replace(piece, payload=b""), self._file.write(piece.payload)))
+                n_bytes = self._file.write(piece.payload)
+                n_remainder_bytes = self._file.write(piece.remainder)
+                self._pieces.append((replace(piece, payload=b"", remainder=b""), n_bytes, n_remainder_bytes))
             elif isinstance(piece, bytes):
-                self._pieces.append((None, self._file.write(piece)))
+                self._pieces.append((None, self._file.write(piece), 0))
 
     def __del__(self) -> None:
         self._file.close()
 
     def pieces(self) -> Iterator[Piece]:
         self._file.seek(0)
-        for frame, n_bytes in self._pieces:
+        for frame, n_bytes, n_remainder_bytes in self._pieces:
             data = self._file.read(n_bytes)
-            yield replace(frame, payload=data) if frame else data
+            yield replace(frame, payload=data, remainder=self._file.read(n_remainder_bytes)) if frame else data

@@ -23,6 +23,7 @@ from nnlpzip.pipeline import coders
 from nnlpzip.pipeline.budget import Ledger
 from nnlpzip.pipeline.channels import groups_of
 from nnlpzip.pipeline.recipe import Recipe
+from nnlpzip.pipeline.remainders import with_remainder
 from nnlpzip.pipeline.tiling import choose_tile
 from nnlpzip.pipeline.writer import CodedFrame, Piece
 from nnlpzip.system.forks import delaying_forks
@@ -104,6 +105,7 @@ class FrameCutter:
         self._kind = kind
         self._ledger = ledger
         self._workers = recipe.workers
+        self._remainders = recipe.remainders
         self._settings = recipe.settings_for(array)
         self._terms = Terms(recipe.promise_for(array), kind, array.traits.excerpt, array.traits.time_axis)
         self._findings_in: Callable[[Region], Findings] | None = None
@@ -129,7 +131,10 @@ class FrameCutter:
         self._meet_slab(place.slab, slab, is_only_slab=is_last and place.number == 0, n_tiles=len(tiles))
         is_short = place.spec.open_ended and len(slab) < self.first.tile[0]
         for tile, values in tiles:
-            yield Job(self._coder(tile, tile.region, values, may_be_last=is_last or is_short), values.size)
+            code = self._coder(tile, tile.region, values, may_be_last=is_last or is_short)
+            if self._remainders:
+                code = partial(with_remainder, code, values, self._array, self._kind, self._settings)
+            yield Job(code, values.size)
 
     def _meet_slab(self, region: Region, slab: np.ndarray, *, is_only_slab: bool, n_tiles: int) -> None:
         if is_only_slab and not self._findings_in:

@@ -1,6 +1,8 @@
 """Compresses an array that is held in memory into one stream."""
 
 import math
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.container.bodies import MemberEnd, MemberStart
 from nnlpzip.container.dtypes import write_dtype
 from nnlpzip.container.formats import Format
-from nnlpzip.container.parts import ArraySource, from_memory
+from nnlpzip.container.parts import ArraySource, cut, from_memory
 from nnlpzip.container.records import sealed_bytes
 from nnlpzip.pipeline.budget import fit_budget
 from nnlpzip.pipeline.encode import part_jobs
@@ -20,6 +22,7 @@ from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.pipeline.writer import Piece, StreamWriter
 from nnlpzip.settings import Settings, Target
 from nnlpzip.system.parallel import ONE_THREAD, Workers, run_in_order
+from nnlpzip.system.streams import Sink
 
 
 def split(array: ArrayLike, target: Target, traits: ArrayTraits | None) -> list[ArraySource]:
@@ -31,12 +34,14 @@ def split(array: ArrayLike, target: Target, traits: ArrayTraits | None) -> list[
     return [from_memory(values, traits=traits)]
 
 
-def compress_parts(parts: list[ArraySource], settings: Settings, workers: Workers) -> bytes:
+def compress_parts(
+    parts: list[ArraySource], settings: Settings, workers: Workers, sidecar: Sink | None = None
+) -> bytes:
     """A plain array is written bare, as frames only. A masked one is a member."""
     n_values = math.prod(size or 0 for size in parts[0].spec.shape)
     if n_values <= arrays.USUAL_FRAME_VALUES // 2:
         workers = ONE_THREAD
-    recipe = Recipe(settings, workers=workers)
+    recipe = Recipe(settings, workers=workers, remainders=sidecar is not None)
     recipe.check_fit(parts[0])
     if len(parts) == 1:
         pieces = _code(parts, recipe, [])
@@ -45,7 +50,7 @@ def compress_parts(parts: list[ArraySource], settings: Settings, workers: Worker
         end = MemberEnd()
         pieces = [start, *_code(parts, recipe, [start.pack(), end.pack()]), end]
     records: list[bytes] = []
-    writer = StreamWriter(records.append, settings.model)
+    writer = StreamWriter(records.append, settings.model, sidecar=sidecar)
     pieces.reverse()  # So that each payload is dropped as soon as it is in a record.
     while pieces:
         piece = pieces.pop()
@@ -70,8 +75,10 @@ def _masked_parts(array: Any, target: Target) -> list[ArraySource]:
     with np.errstate(all="ignore"):
         fill_value = np.asarray(array.fill_value).astype(data.dtype)
     traits = ArrayTraits()
+    read_hidden = None
     kind = data.dtype.kind
     if target.metric != "lossless" and (kind in "fc" or (kind in "iu" and target.named)):
+        read_hidden = partial(cut, np.asarray(data))
         data = data.copy("K")
         if kind == "c":
             data[mask] = complex(math.nan, math.nan)
@@ -80,7 +87,7 @@ def _masked_parts(array: Any, target: Target) -> list[ArraySource]:
             if np.isfinite(fill_value):
                 traits = ArrayTraits(fill_values=(fill_value.item(),))
     return [
-        from_memory(np.asarray(data), "data", traits),
+        replace(from_memory(np.asarray(data), "data", traits), read_hidden=read_hidden),
         from_memory(mask, "mask", ArrayTraits(exact=True)),
         from_memory(fill_value, "fill_value", ArrayTraits(exact=True)),
     ]

@@ -13,6 +13,7 @@ from nnlpzip.container.catalog import Catalog, ListedArray
 from nnlpzip.container.dtypes import coded_dtype
 from nnlpzip.container.formats import Format
 from nnlpzip.container.parts import Region, cut
+from nnlpzip.container.sidecar import SidecarChoice, attach_sidecar, pinned
 from nnlpzip.errors import ArgumentError, CorruptError, LimitError
 from nnlpzip.pipeline.keys import Picks, split_key
 from nnlpzip.system.forks import delaying_forks
@@ -161,16 +162,17 @@ class LazyArray:
     It may be shared between threads, used after a fork, and pickled to other processes that see the same file.
     """
 
-    def __init__(self, path: Path, name: str | None, workers: Workers) -> None:
-        self._arguments = path.absolute(), name, workers
+    def __init__(self, path: Path, name: str | None, workers: Workers, sidecar: SidecarChoice = None) -> None:
         self._workers = workers
         self._source = Source.open(path)
         try:
+            attached = attach_sidecar(self._source, sidecar)
             self._source.as_path()
             self._chosen = ChosenArray(Catalog(self._source).arrays, name)
         except BaseException:
             self.close()
             raise
+        self._arguments = path.absolute(), name, workers, pinned(attached, sidecar)
         self.shape: tuple[int, ...] = self._chosen.data.shape
         self.dtype: np.dtype = self._chosen.data.spec.dtype
         self.ndim = len(self.shape)

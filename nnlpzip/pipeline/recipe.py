@@ -28,6 +28,7 @@ class Recipe:
     slab_bytes: int = MAX_SLAB_BYTES
     workers: Workers = ONE_THREAD
     path: str = ""  # Of the member, in an archive.
+    remainders: bool = False  # Whether frames get them, for a sidecar.
     matched: set[str] = field(default_factory=set)  # The patterns that have found an array or channels so far.
 
     @property

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from nnlpzip.arrays import Rule
 from nnlpzip.codec.encoder.frame import Quality
 from nnlpzip.container.accuracy import Accuracy, Terms
-from nnlpzip.container.bodies import MemberEnd, MemberStart, pack_frame_head
+from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, pack_frame_head
 from nnlpzip.container.index import IndexBuilder
 from nnlpzip.container.records import Type, seal
 from nnlpzip.container.rules import with_rule
+from nnlpzip.container.sidecar import seal_twin
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.container.tiling import Place
 from nnlpzip.limits import MAX_MODEL_BYTES, MAX_RECORD_BYTES, check_limit
+from nnlpzip.system.streams import Sink
 
 
 @dataclass(slots=True)
@@ -22,19 +24,31 @@ class CodedFrame:
     quality: Quality
     terms: Terms | None = None  # Of its array. Only a lossy one needs them.
     rule: Rule = Rule.TARGET
+    remainder: bytes = b""  # For a sidecar. Empty if the payload is exact.
 
 
-Piece = MemberStart | bytes | CodedFrame | MemberEnd  # Bytes are packed already.
+@dataclass(frozen=True)
+class LosslessBody:
+    """For a sidecar: the body that `lossless` would have given the next record."""
+
+    body: bytes
+
+
+Piece = MemberStart | bytes | CodedFrame | MemberEnd | LosslessBody  # Bytes are packed already.
 
 
 class StreamWriter:
     """Takes `MemberStart`, parts and `MemberEnd` for each member; or, for a bare array, only its frames."""
 
-    def __init__(self, write: Callable[[bytes], object], model: bytes | None = None) -> None:
+    def __init__(
+        self, write: Callable[[bytes], object], model: bytes | None = None, *, sidecar: Sink | None = None
+    ) -> None:
         check_limit("the model's size in bytes", len(model or b""), MAX_MODEL_BYTES)
         self.n_bytes = 0
         self.summary = MemberSummary(MemberStart())  # Of the member being written, or the last.
         self._write = write
+        self._sidecar = sidecar
+        self._amendment = b""  # For the twin of the next record.
         self._model = model
         self._n_records = 0
         self._n_members = 0
@@ -48,6 +62,8 @@ class StreamWriter:
             self._record(Type.MODEL, self._model)
         if isinstance(piece, CodedFrame):
             self._write_frame(piece, final)
+        elif isinstance(piece, LosslessBody):
+            self._amendment = piece.body
         elif isinstance(piece, MemberStart):
             self._n_members += 1
             if piece.path:
@@ -56,6 +72,8 @@ class StreamWriter:
             self._record(Type.MEMBER, piece.pack())
         elif isinstance(piece, MemberEnd):
             self.summary.end = piece
+            if piece.ending == Ending.ABANDONED:
+                self._amendment = b""  # It was meant for a record that never came.
             self._record(Type.END, piece.pack(), final=final)
         else:
             self._record(Type.BYTES, piece)
@@ -65,9 +83,7 @@ class StreamWriter:
     def close_with_index(self) -> None:
         body = self._index.pack(self.n_bytes)
         check_limit("the size of the index in bytes", len(body), MAX_RECORD_BYTES)
-        record = seal(Type.INDEX, max(self._n_members - 1, 0), self._n_records, body, last=True)
-        self.n_bytes += len(record)
-        self._write(record)
+        self.n_bytes += self._emit(Type.INDEX, body, last=True)
 
     def _write_frame(self, frame: CodedFrame, final: bool) -> None:
         place = frame.place
@@ -78,14 +94,23 @@ class StreamWriter:
         accuracy = None if quality.exact else Accuracy(quality.snr_db, quality.max_error, frame.terms)
         head = pack_frame_head(place, accuracy)
         payload = with_rule(frame.payload, frame.rule)
+        self._amendment = frame.remainder
         n_bytes = self._record(Type.SAMPLES, head, payload, final=final, tile=(place.number, place.first_row))
         self.summary.add_frame(place, accuracy, frame.rule, n_bytes)
 
     def _record(self, type: Type, *body: bytes | bytearray, final: bool = False, tile: tuple[int, ...] = ()) -> int:
-        record = seal(type, max(self._n_members - 1, 0), self._n_records, *body, last=final and not self._needs_index)
-        self._write(record)
-        self._index.add(type, len(record), tile)
+        n_bytes = self._emit(type, *body, last=final and not self._needs_index)
+        self._index.add(type, n_bytes, tile)
         self._n_records += 1
-        self.n_bytes += len(record)
-        self.summary.n_bytes += len(record)
+        self.n_bytes += n_bytes
+        self.summary.n_bytes += n_bytes
+        return n_bytes
+
+    def _emit(self, type: Type, *body: bytes | bytearray, last: bool) -> int:
+        member = max(self._n_members - 1, 0)
+        record = seal(type, member, self._n_records, *body, last=last)
+        if self._sidecar:
+            self._sidecar.write(seal_twin(record, member, self._n_records, self._amendment, last=last))
+        self._amendment = b""
+        self._write(record)
         return len(record)

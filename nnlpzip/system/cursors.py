@@ -35,5 +35,8 @@ def _read_at(stream: BinaryIO, offset: int, n_bytes: int) -> bytes:
     if hasattr(os, "pread") and not isinstance(stream, io.BytesIO):
         return os.pread(stream.fileno(), n_bytes, offset)
     with _SEEKING:  # In memory, or on a system without fork.
+        position = stream.tell()
         stream.seek(offset)
-        return stream.read(n_bytes)
+        data = stream.read(n_bytes)
+        stream.seek(position)
+        return data

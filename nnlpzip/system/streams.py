@@ -9,9 +9,9 @@ import stat
 import tempfile
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, Self, cast
+from typing import Any, BinaryIO, Self, cast
 
 from nnlpzip.system.changes import check_unchanged
 from nnlpzip.system.cursors import Cursor
@@ -33,6 +33,7 @@ class Source:
         self.stopped = False  # Set by `stop`: the pipe now reads as ended.
         self.was_slow = False  # Samples had to wait for this pipe, so it is likely a recording.
         self.ended = False  # The last read found nothing, and not for want of time.
+        self.amend: Callable[[Any], None] | None = None  # Applies a sidecar to each record that is read.
         self._waiting_since: float | None = None  # When `peek_live` first saw the bytes that are still unread.
         self._hashed: tuple[int, int] | None = None  # How many of the first bytes, and their CRC-32.
         self._n_received = 0
@@ -67,6 +68,9 @@ class Source:
     def close(self) -> None:
         self._closing.close()
 
+    def close_too(self, other: "Source") -> None:
+        self._closing.callback(other.close)
+
     def stop(self) -> None:
         """End a pipe after what is in it now. Safe in a signal handler."""
         self.stopped = True
@@ -99,7 +103,9 @@ class Source:
     def cursor(self) -> "Source":
         """Another source for the same file, which shares no state with any other thread or process."""
         assert self.size is not None
-        return Source(cast(BinaryIO, Cursor(self._stream, self._origin, self.size)), self.name)
+        cursor = Source(cast(BinaryIO, Cursor(self._stream, self._origin, self.size)), self.name)
+        cursor.amend = self.amend
+        return cursor
 
     def hold_if_short(self, n_bytes: int, seconds: float) -> None:
         """If a pipe ends within that many bytes and seconds, make it a source that can be read again."""

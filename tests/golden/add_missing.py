@@ -18,7 +18,7 @@ import netCDF4
 import numpy as np
 import safetensors.numpy
 import soundfile
-from digests import FOLDER, RECORD, values_digest
+from digests import FOLDER, PAIRS, RECORD, values_digest
 
 import nnlpzip
 from nnlpzip.api import compress_with
@@ -243,7 +243,31 @@ def command(*arguments: object, folder: Path = FOLDER) -> bytes:
     ).stdout
 
 
+def add_pairs() -> None:
+    """A lossy file, its correction and the original, for each form of remainder and each numbering in one."""
+    field = walk(24, 30)
+    counts = np.rint(walk(600, 2) * 300 + noise(600, 2) * 9)
+    originals = {
+        "words": (counts.astype(">i2"), {"snr": 25}),
+        "float-words": (np.exp(9 * field).astype("f4"), {"rel_error": 0.01}),
+        "multiples": (counts.astype("i4") * 6, {"snr": 25}),
+        "split-floats": (np.where(field > 1.5, np.nan, noise(24, 30)).astype("f4"), {"rmse": 0.1}),
+        "lattice": (counts.astype("f4") * np.float32([0.1, 0.37]), {"snr": 25}),
+        "ranks": (np.sinh(np.rint(walk(4000) * 12 + noise(4000)) / 12).astype("f4"), {"snr": 12}),
+        "gathered": (np.where(noise(24, 30) > 1, field, 0), {"snr": 30}),
+        "whole": (np.tile(noise(60).astype("f4"), 20), {"bits": 1}),
+    }
+    PAIRS.mkdir(exist_ok=True)
+    for name, (original, options) in originals.items():
+        if not (PAIRS / f"{name}.npy").exists():
+            blob, correction = nnlpzip.compress(original, correction=True, **options)
+            (PAIRS / f"{name}.nlz").write_bytes(blob)
+            (PAIRS / f"{name}.nlzc").write_bytes(correction)
+            np.save(PAIRS / f"{name}.npy", original)
+
+
 def main() -> None:
+    add_pairs()
     recorded = json.loads(RECORD.read_text()) if RECORD.exists() else {}
     with tempfile.TemporaryDirectory() as scratch:
         files = {

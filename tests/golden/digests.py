@@ -12,6 +12,7 @@ from nnlpzip.system.parallel import ONE_THREAD
 from nnlpzip.system.streams import Source
 
 FOLDER = Path(__file__).parent / "files"
+PAIRS = Path(__file__).parent / "pairs"  # Each .nlz, with its .nlzc, gives its .npy.
 RECORD = Path(__file__).parent / "digests.json"
 
 

@@ -31,6 +31,11 @@ def test_it_decodes_as_recorded(cli, tmp_path, name):
         assert hashlib.sha256((tmp_path / "restored").read_bytes()).hexdigest() == entry["file"]
 
 
+@pytest.mark.parametrize("path", sorted(digests.PAIRS.glob("*.npy")), ids=lambda path: path.stem)
+def test_a_pair_gives_its_original(cli, path):
+    assert cli("d", "-c", "--correction", path.with_suffix(".nlz")).stdout == path.read_bytes()
+
+
 def run_on(cpu, *arguments):
     environment = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": ""}
     result = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True)

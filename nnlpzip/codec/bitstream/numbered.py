@@ -1,5 +1,6 @@
 """The exact codec's payload: special cells, a numbering of the other values, and a stack that codes the numbers."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +58,14 @@ class NumberRange(NamedTuple):
 
 
 def decode(
-    reader: Reader, shape: tuple[int, ...], dtype: np.dtype, model: bytes | None, decode_nested: NestedDecoder
+    reader: Reader,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    model: bytes | None,
+    decode_nested: NestedDecoder,
+    guess: Callable[[Numbering, SamplesHeader], np.ndarray] | None = None,
 ) -> np.ndarray:
+    """In a remainder, the stack codes what the numbers of `guess` are short of."""
     kind = NumberingKind.read(reader)
     outline = Outline.read(reader)
     header = SamplesHeader.read(reader, shape, dtype, decode_nested)
@@ -67,4 +74,6 @@ def decode(
     domain = number_range.domain
     estimate = decode_stack(reader, outline, header.working_shape, domain, header.valid, model)
     numbers = np.add(domain.to_parts(estimate), number_range.middle, dtype=np.int64)
+    if guess is not None:
+        numbers += guess(numbering, header)
     return header.assemble(numbering.parts(numbers, header))

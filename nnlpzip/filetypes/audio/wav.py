@@ -59,16 +59,24 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
     del probe  # Of a pipe, it holds a copy.
     keeps_sizes = n_rows is not None and (is_lossless or not header.is_open_ended)
     intake.verbatim = keeps_sizes
-    description = Writer([n_padding_bits])
-    description.varint((n_rows or 0) + 1 if keeps_sizes else 0)
     source.seek(0)
-    yield bytes(description) + source.read(start)
+    head = source.read(start)
+    if n_rows is not None and not keeps_sizes:
+        intake.lossless_first_part = _first_part(n_padding_bits, n_rows, head)
+    yield _first_part(n_padding_bits, n_rows if keeps_sizes else None, head)
     array = pipe.whole(may_be_bitstream=is_lossless) if pipe else array_at(source, spec, AUDIO)
     traits = replace(AUDIO, channel_names=channel_names(header.body(b"fmt "), header.order, n_channels))
     yield replace(without_padding(array, n_padding_bits), traits=traits)
     if pipe and pipe.n_rows_read != n_rows:  # It ended early, and will be restored with true sizes.
         intake.verbatim = False
     yield from source.chunks()
+
+
+def _first_part(n_padding_bits: int, n_rows: int | None, head: bytes) -> bytes:
+    """The sizes in `head` are kept for `n_rows`, and mended for any other number."""
+    description = Writer([n_padding_bits])
+    description.varint(0 if n_rows is None else n_rows + 1)
+    return bytes(description) + head
 
 
 def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
