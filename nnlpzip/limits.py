@@ -15,6 +15,7 @@ MAX_NAME_BYTES = 1 << 16  # A member's path, a link's target or an array's name.
 MAX_TYPE_BYTES = 1 << 20  # The description of a structured type.
 MAX_MODEL_BYTES = 1 << 24
 MAX_RECORD_BYTES = 1 << 27
+MAX_SHARED_BYTES = 1 << 28  # The shared records of one group of files, once unpacked.
 MAX_GAP_BYTES = 1 << 30  # Salvage fills gaps in, so a small file that claims a huge array could fill a disk.
 MAX_THREADS = 1024
 

@@ -1,13 +1,13 @@
 """Codes the files of a tree in order and in parallel: large ones on threads, and many small ones in processes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from nnlpzip.archive.entries import TreeEntry
+from nnlpzip.archive.groups import grouped_work
 from nnlpzip.archive.pack import Note, file_jobs, stored_jobs
 from nnlpzip.container.bodies import MemberEnd, MemberStart, Node
 from nnlpzip.filetypes.base import RawLayout
@@ -18,7 +18,7 @@ from nnlpzip.system.streams import Source
 
 SMALL_FILE_BYTES = 1 << 18  # Such a file spends most of its time in Python, where threads cannot help.
 MIN_FILES_FOR_PROCESSES = 800  # Fewer would not repay their start.
-BATCH_FILES = 50
+BATCH_FILES = 64  # No group reaches past its batch, so the bytes do not depend on where a batch is coded.
 PROCESS_VALUES = 1 << 21  # A process takes about as much memory as a frame of this size.
 
 
@@ -44,13 +44,11 @@ class MemberCoder:
 
     def _batched_jobs(self, entries: list[TreeEntry], call: Callable[..., Any]) -> Iterator[Any]:
         yield from self._jobs(entries[:BATCH_FILES])  # Here, so that kernels are compiled once, and with a notice.
-        for is_small, group in groupby(entries[BATCH_FILES:], _is_small):
-            run = list(group)
-            if not is_small:
-                yield from self._jobs(run)
-                continue
-            for start in range(0, len(run), BATCH_FILES):
-                yield Job(partial(self._code_elsewhere, run[start : start + BATCH_FILES], call), PROCESS_VALUES)
+        for batch in _batches(entries[BATCH_FILES:]):
+            if sum(entry.status.st_size for entry in batch) <= len(batch) * SMALL_FILE_BYTES:
+                yield Job(partial(self._code_elsewhere, batch, call), PROCESS_VALUES)
+            else:
+                yield from self._jobs(batch)
 
     def _code_elsewhere(self, batch: list[TreeEntry], call: Callable[..., Any]) -> list[Result]:
         coder = replace(self, recipe=replace(self.recipe, workers=ONE_THREAD, matched=set()))
@@ -65,13 +63,20 @@ class MemberCoder:
         return list(self.results(batch)), self.recipe.matched
 
     def _jobs(self, entries: list[TreeEntry]) -> Iterator[Any]:
-        for entry in map(TreeEntry.refreshed, entries):
+        for entry, held in self._entry_work(entries):
             yield entry
             try:
-                for job in self._entry_jobs(entry):
+                for job in held or self._entry_jobs(entry):
                     yield Job(partial(_attempt, job.run), job.n_values) if isinstance(job, Job) else job
             except Exception as error:
                 yield error
+
+    def _entry_work(self, entries: list[TreeEntry]) -> Iterator[tuple[TreeEntry, Iterable[Any] | None]]:
+        if not self.in_archive:
+            yield from ((entry.refreshed(), None) for entry in entries)
+            return
+        for batch in _batches(entries):
+            yield from grouped_work(batch, self.recipe, self.raw)
 
     def _entry_jobs(self, entry: TreeEntry) -> Iterator[Any]:
         start = entry.start_in_archive() if self.in_archive else MemberStart()
@@ -85,6 +90,10 @@ class MemberCoder:
                 yield from stored_jobs(source, start, recipe, entry.refusal)
             else:
                 yield from file_jobs(source, start, recipe, self.raw)
+
+
+def _batches(entries: list[TreeEntry]) -> Iterator[list[TreeEntry]]:
+    return (entries[start : start + BATCH_FILES] for start in range(0, len(entries), BATCH_FILES))
 
 
 def _is_small(entry: TreeEntry) -> bool:

@@ -1,7 +1,7 @@
 """Compresses one file or pipe."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -71,8 +71,14 @@ def n_input_bytes(piece: Any) -> int:
     return len(piece) if isinstance(piece, bytes) else 0
 
 
-def file_jobs(source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout | None) -> Iterator[Work | Note]:
-    """The work for one member, from its start to its end."""
+def file_jobs(
+    source: Source,
+    start: MemberStart,
+    recipe: Recipe,
+    raw: RawLayout | None,
+    jobs_for: Callable[[Iterable[Part], Recipe], Iterator[Any]] = part_jobs,
+) -> Iterator[Work | Note]:
+    """The work for one member, from its start to its end. `jobs_for` takes its parts, unless it has a budget."""
     source.start_fingerprint()
     if recipe.has_budget:
         source.hold_if_short(SHORT_PIPE_BYTES, SHORT_PIPE_SECONDS)
@@ -89,7 +95,7 @@ def file_jobs(source: Source, start: MemberStart, recipe: Recipe, raw: RawLayout
     if recipe.has_budget:
         jobs = _budgeted_jobs(source, start, recipe, raw, parts, intake.lossy_arrays)
     else:
-        jobs = part_jobs(parts, recipe)
+        jobs = jobs_for(parts, recipe)
     lossless_part = intake.lossless_first_part if recipe.remainders else None
     yield start
     if lossless_part is not None:

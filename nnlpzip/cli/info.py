@@ -16,8 +16,8 @@ from nnlpzip.container import payloads
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberStart, Node
 from nnlpzip.container.formats import Format
-from nnlpzip.container.items import Naming, StoredFrame, read_summaries
-from nnlpzip.container.records import VERSION
+from nnlpzip.container.items import StoredFrame, read_summaries
+from nnlpzip.container.records import VERSION, Naming
 from nnlpzip.container.summary import ArraySummary, MemberSummary, bytes_by_rule, worst
 from nnlpzip.system.streams import Source
 
@@ -44,7 +44,9 @@ def _plan(frame: StoredFrame) -> str:
     if frame.place.spec.empty:
         return "empty"
     with Naming(frame.record):
-        return payloads.describe_frame(frame.payload) + ", own model" * bool(frame.model)
+        shared = frame.step.head().body if frame.step else None
+        plan = payloads.describe_frame(shared.payload if shared else frame.payload) + ", own model" * bool(frame.model)
+        return f"shared by {shared.n_users}: {plan}" if shared else plan
 
 
 def _format_name(start: MemberStart) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -35,6 +36,7 @@ _CRC_BYTES = 4
 # The first byte of a record of bytes.
 _RAW = b"\0"
 _ZSTANDARD = b"\1"
+DELTA = b"\2"  # A link to shared bytes follows, and then how these differ from them.
 
 # Free: the encoder's choices for zstandard.
 _SHORT_RUN_BYTES = 64  # Such a run, a plain WAV header for one, never repays zstandard's own header.
@@ -205,11 +207,39 @@ def pack_bytes(data: bytes, effort: Effort) -> bytes:
 
     check_limit("the size of a run of metadata in bytes", len(data), MAX_PART_BYTES)
     if len(data) > _SHORT_RUN_BYTES:
-        levels = _LONG_RUN_LEVELS if len(data) > _LONG_RUN_BYTES else _LEVELS
-        packed = zstandard.compress(data, levels[effort])
+        packed = zstandard.compress(data, _level_for(data, effort))
         if len(packed) < len(data):
             return _ZSTANDARD + packed
     return _RAW + data
+
+
+def _level_for(data: bytes, effort: Effort) -> int:
+    return (_LONG_RUN_LEVELS if len(data) > _LONG_RUN_BYTES else _LEVELS)[effort]
+
+
+def delta_packer(base: bytes, effort: Effort) -> Callable[[bytes], bytes]:
+    """Packs bytes by how they differ from `base`. For one thread."""
+    import zstandard
+
+    dictionary = zstandard.ZstdCompressionDict(base, zstandard.DICT_TYPE_RAWCONTENT)
+    compressor = zstandard.ZstdCompressor(_level_for(base, effort), dictionary)
+    return lambda data: b"" if data == base else compressor.compress(data).removeprefix(zstandard.FRAME_HEADER)
+
+
+def is_delta(body: memoryview) -> bool:
+    return body[:1] == DELTA
+
+
+def unpack_delta(delta: memoryview, base: bytes) -> bytes:
+    if not delta:
+        return base
+    import zstandard
+
+    return unpack_bytes(memoryview(_ZSTANDARD + zstandard.FRAME_HEADER + delta), base)
+
+
+def as_raw_body(data: bytes) -> memoryview:
+    return memoryview(_RAW + data)
 
 
 def unpacked_size(body: memoryview) -> int:
@@ -225,13 +255,14 @@ def unpacked_size(body: memoryview) -> int:
     raise CorruptError("its bytes are packed in an unknown way, or are too many")
 
 
-def unpack_bytes(body: memoryview) -> bytes:
+def unpack_bytes(body: memoryview, base: bytes = b"") -> bytes:
     if body[:1] == _RAW:
         return bytes(body[1:])
     import zstandard
 
+    dictionary = zstandard.ZstdCompressionDict(base, zstandard.DICT_TYPE_RAWCONTENT) if base else None
     try:
-        return zstandard.ZstdDecompressor().decompress(body[1:], unpacked_size(body), allow_extra_data=False)
+        return zstandard.ZstdDecompressor(dictionary).decompress(body[1:], unpacked_size(body), allow_extra_data=False)
     except zstandard.ZstdError as error:
         raise CorruptError(f"its bytes do not unpack: {error}") from None
 

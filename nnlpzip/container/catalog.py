@@ -21,6 +21,7 @@ from nnlpzip.container.items import (
     parse_skimmed_frame,
 )
 from nnlpzip.container.records import Record, Type, label, read_record, read_record_at, read_records
+from nnlpzip.container.shelf import Shelf
 from nnlpzip.container.tiling import Place
 from nnlpzip.errors import CorruptError
 from nnlpzip.system.streams import Source
@@ -115,6 +116,7 @@ class Catalog:
 
     def __init__(self, source: Source) -> None:
         self._source = source
+        self._shelf = Shelf(source, threaded=True)
         entries = read_index(source)
         if entries is not None:
             self.members = list(self._list_entries(entries))
@@ -130,7 +132,7 @@ class Catalog:
         return partial(self._record, record.offset, record.number)
 
     def _record(self, offset: int, number: int) -> Record:
-        return read_record_at(self._source.cursor(), offset, number)
+        return self._shelf.resolved(read_record_at(self._source.cursor(), offset, number))
 
     def _decode(self, offset: int, number: int, place: Place, model: bytes | None) -> np.ndarray:
         frame = parse_frame(self._record(offset, number), model)
@@ -149,7 +151,7 @@ class Catalog:
                 pending.append(run)
             elif first.type == Type.MODEL:
                 model = parse_model(self._record(first.offset, first.number))
-            else:
+            elif first.type != Type.SHARED:
                 edge = parse_edge(self._record(first.offset, first.number))
                 if isinstance(edge, MemberStart):
                     start = edge

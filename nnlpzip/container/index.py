@@ -56,7 +56,7 @@ def _parse(reader: Reader, index_offset: int) -> list[Entry] | None:
         word = reader.varint()
         type_number = word & TYPE_MASK
         n_bytes = word >> TYPE_BITS
-        if type_number >= Type.INDEX or n_bytes < MIN_RECORD_BYTES:
+        if type_number == Type.INDEX or type_number > max(Type) or n_bytes < MIN_RECORD_BYTES:
             return None
         tile = (reader.varint(), reader.varint()) if type_number == Type.SAMPLES else ()
         entries.append(Entry(Type(type_number), offset, len(entries), *tile))

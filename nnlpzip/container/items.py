@@ -13,8 +13,9 @@ from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, read_frame_head
 from nnlpzip.container.dtypes import coded_dtype
 from nnlpzip.container.parts import region_shape
-from nnlpzip.container.records import VERSION, Record, Type, read_record_at, read_records
-from nnlpzip.container.rules import without_rule
+from nnlpzip.container.records import VERSION, Naming, Record, Type, read_records, unskimmed
+from nnlpzip.container.rules import rule_of_step, without_rule
+from nnlpzip.container.shelf import Shelf, Step
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.container.tiling import Place
 from nnlpzip.errors import CorruptError, LimitError
@@ -30,6 +31,7 @@ class StoredFrame:
     payload: memoryview
     model: bytes | None
     rule: Rule = field(default=Rule.TARGET, kw_only=True)
+    step: Step | None = field(default=None, kw_only=True)  # If it is part of a shared record. `payload` then mends it.
 
     def decode(self) -> np.ndarray:
         """The values, in the type that `coded_dtype` gives."""
@@ -38,7 +40,10 @@ class StoredFrame:
         with Naming(self.record):
             if spec.empty:
                 return np.zeros(shape, dtype)
-            values = payloads.decode_frame(self.payload, shape, dtype, self.model)
+            if self.step:
+                values = self.step.decode(shape, dtype, self.payload, self.model)
+            else:
+                values = payloads.decode_frame(self.payload, shape, dtype, self.model)
         return self.record.make_exact(values) if self.record.make_exact else values
 
 
@@ -49,30 +54,22 @@ class Item:
     version: int = VERSION  # Of the stream that a `MemberStart` opens a member in.
 
 
-class Naming:
-    """Adds the record's name to an error about its contents."""
-
-    def __init__(self, record: Record) -> None:
-        self._record = record
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if isinstance(error, LimitError):
-            raise LimitError(f"{self._record.label} is refused: {error}") from None
-        if isinstance(error, CorruptError):
-            raise CorruptError(f"{self._record.label} is invalid: {error}") from None
-
-
 def parse_frame(record: Record, model: bytes | None) -> StoredFrame:
     with Naming(record):
         if record.type != Type.SAMPLES:
             raise CorruptError("it should hold samples")
         reader = Reader(record.body)
         place, accuracy = read_frame_head(reader, record.version)
-        payload, rule = without_rule(reader.rest(), record.version)
-        return StoredFrame(record, place, None if record.is_exact else accuracy, payload, model, rule=rule)
+        if record.is_exact:
+            accuracy = None
+        marked = reader.rest()
+        rule = rule_of_step(marked, record.version)
+        if rule is None:
+            payload, rule = without_rule(marked, record.version)
+            return StoredFrame(record, place, accuracy, payload, model, rule=rule)
+        reader = Reader(marked[1:])
+        step = Step.read(reader, record)
+        return StoredFrame(record, place, accuracy, reader.rest(), model, rule=rule, step=step)
 
 
 def parse_model(record: Record) -> bytes:
@@ -92,20 +89,27 @@ def parse_edge(record: Record) -> MemberStart | MemberEnd:
         return edge
 
 
-def parse_items(records: Iterable[Record], source: Source, model: bytes | None = None) -> Iterator[Item]:
+def parse_items(
+    records: Iterable[Record], source: Source, model: bytes | None = None, shelf: Shelf | None = None
+) -> Iterator[Item]:
     """For each member a `MemberStart`, its parts and a `MemberEnd`. A bare array is given the two that it lacks."""
     order = _Order()
-    for record in records:
+    shelf = shelf or Shelf(source)
+    for record in map(shelf.resolved, records):
         if record.type == Type.SAMPLES:
             frame = parse_skimmed_frame(record, source, model)
             starts_bare_array = order.is_blank
             order.add_frame(record, frame.place)
             if starts_bare_array:
                 yield Item(MemberStart(), version=record.version)
-            yield Item(frame, record.n_bytes)
+            yield Item(frame, record.n_bytes + (frame.step.share() if frame.step else 0))
         elif record.type == Type.BYTES:
             order.end_array(record, inside=True)
-            yield Item(record, record.n_bytes)
+            yield Item(record, record.n_bytes + record.shared_bytes)
+        elif record.type == Type.SHARED:
+            order.end_array(record, inside=False)
+            order.expect(record, not order.bare and not record.last)
+            shelf.meet(record)
         elif record.type == Type.MODEL:
             order.expect(record, record.number == 0 and not record.last)
             model = parse_model(record)
@@ -147,7 +151,7 @@ def parse_skimmed_frame(record: Record, source: Source, model: bytes | None) -> 
     except (CorruptError, LimitError):
         if not record.skimmed:
             raise
-    return parse_frame(read_record_at(source, record.offset, record.number), model)  # A long head, or damage.
+    return parse_frame(unskimmed(record, source), model)  # A long head, or damage.
 
 
 class _Order:

@@ -7,13 +7,16 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nnlpzip.codec.bitstream.constants import MAX_VARINT_BYTES
 from nnlpzip.codec.bitstream.wire import Reader, Writer, varint_bytes
-from nnlpzip.errors import CorruptError, TruncatedError
+from nnlpzip.errors import CorruptError, LimitError, TruncatedError
 from nnlpzip.limits import MAX_RECORD_BYTES
 from nnlpzip.system.streams import Source
+
+if TYPE_CHECKING:
+    from nnlpzip.container.shelf import Shelf
 
 MAGIC = b"\x8eNZ"
 OLDEST_VERSION = 1  # That is still read.
@@ -43,10 +46,11 @@ class Type(IntEnum):
     END = 3
     MODEL = 4
     INDEX = 5
+    SHARED = 6
     TWIN = 7  # Only in a sidecar.
 
 
-_BULKY_TYPES = (Type.SAMPLES, Type.BYTES, Type.TWIN)
+_BULKY_TYPES = (Type.SAMPLES, Type.BYTES, Type.SHARED, Type.TWIN)
 
 
 @dataclass(slots=True)
@@ -63,10 +67,28 @@ class Record:
     checksum: bytes = b""  # Unless it is skimmed.
     is_exact: bool = False  # A sidecar makes the whole file exact, whatever a frame's head says.
     make_exact: Callable[[Any], Any] | None = None  # From a sidecar: takes a frame's values to the original's.
+    shelf: "Shelf | None" = None  # Where a frame finds its shared record.
+    shared_bytes: int = 0  # For bytes that came from a shared record: their share of its size.
 
     @property
     def label(self) -> str:
         return label(self.number, self.offset, self.type)
+
+
+class Naming:
+    """Adds the record's name to an error about its contents."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, LimitError):
+            raise LimitError(f"{self._record.label} is refused: {error}") from None
+        if isinstance(error, CorruptError):
+            raise CorruptError(f"{self._record.label} is invalid: {error}") from None
 
 
 def label(number: int, offset: int, type: Type | None = None) -> str:
@@ -151,6 +173,12 @@ def read_record_at(source: Source, offset: int, number: int) -> Record:
         return read_record(source, number)
     finally:
         source.seek(position)
+
+
+def unskimmed(record: Record, source: Source) -> Record:
+    whole = read_record_at(source, record.offset, record.number)
+    whole.shelf = record.shelf
+    return whole
 
 
 def peek_record(source: Source, number: int) -> tuple[Record, int]:

@@ -21,6 +21,7 @@ from nnlpzip.container.records import (
     read_record,
     read_record_at,
 )
+from nnlpzip.container.shelf import Shelf
 from nnlpzip.container.tiling import Place, check_place
 from nnlpzip.errors import CorruptError, LimitError
 from nnlpzip.limits import MAX_GAP_BYTES, check_limit
@@ -45,6 +46,7 @@ class Remains:
     """What is left of one member."""
 
     source: Source
+    shelf: Shelf
     number: int
     model: bytes | None
     start: MemberStart | None = None
@@ -73,7 +75,7 @@ class Remains:
 
     def part_items(self, found: list[_Found], complain: Complain) -> Iterator[Item]:
         if found[0].place is None:
-            record = read_record_at(self.source, found[0].offset, found[0].number)
+            record = self._record(found[0])
             yield Item(record, record.n_bytes)
             return
         by_number = {one.place.number: one for one in found if one.place}
@@ -83,12 +85,16 @@ class Remains:
             if one and one.place == place:
                 _report_gap(gap, complain)
                 gap.clear()
-                frame = parse_frame(read_record_at(self.source, one.offset, one.number), self.model)
-                yield Item(_Doubtful(frame.record, place, frame.accuracy, frame.payload, frame.model, complain))
+                frame = parse_frame(self._record(one), self.model)
+                fields = (frame.record, place, frame.accuracy, frame.payload, frame.model)
+                yield Item(_Doubtful(*fields, complain, step=frame.step))
             else:
                 gap.append(place)
                 yield Item(_Lost(_NO_RECORD, place, None, _NO_RECORD.body, None))
         _report_gap(gap, complain)
+
+    def _record(self, found: _Found) -> Record:
+        return self.shelf.resolved(read_record_at(self.source, found.offset, found.number))
 
 
 _NO_RECORD = Record(Type.SAMPLES, False, 0, 0, 0, 0, memoryview(b""))
@@ -104,7 +110,7 @@ LOST_PART = Item(_Lost(_NO_RECORD, Place(LOST, (0,)), None, _NO_RECORD.body, Non
 
 @dataclass
 class _Doubtful(StoredFrame):
-    """A frame that passed its checksum may still lack its model."""
+    """A frame that passed its checksum may still lack its model, or its shared record."""
 
     complain: Complain
 
@@ -123,6 +129,7 @@ def find_remains(source: Source, complain: Complain) -> list[Remains]:
     current = None
     model = None
     previous = None
+    shelf = Shelf(source)
     for record in intact_records(source, complain):
         if previous is None or previous.last or record.number <= previous.number:
             current = None  # A new stream starts.
@@ -131,9 +138,9 @@ def find_remains(source: Source, complain: Complain) -> list[Remains]:
         try:
             if record.type == Type.MODEL:
                 model = parse_model(record)
-            elif record.type != Type.INDEX:
+            elif record.type not in (Type.INDEX, Type.SHARED):
                 if current is None or current.end or record.type == Type.MEMBER or record.member != current.number:
-                    current = Remains(source, record.member, model)
+                    current = Remains(source, shelf, record.member, model)
                     members.append(current)
                 _add(current, record)
         except (CorruptError, LimitError) as error:
@@ -145,6 +152,7 @@ def _add(member: Remains, record: Record) -> None:
     if record.type == Type.SAMPLES:
         _add_frame(member, record)
     elif record.type == Type.BYTES:
+        member.shelf.resolved(record)  # Without their shared record, the bytes are lost too.
         member.parts[record.number] = [_Found(record.offset, record.number)]
     else:
         edge = parse_edge(record)

@@ -9,9 +9,9 @@ import numpy as np
 
 from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, unpack_bytes, unpacked_size
-from nnlpzip.container.items import Item, Naming, StoredFrame, parse_items
+from nnlpzip.container.items import Item, StoredFrame, parse_items
 from nnlpzip.container.parts import DecodedArray, DecodedPart, Region, region_shape
-from nnlpzip.container.records import Record, read_records
+from nnlpzip.container.records import Naming, Record, read_records
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.system.parallel import ONE_THREAD, Job, Workers, run_in_order
 from nnlpzip.system.streams import Source
@@ -132,7 +132,8 @@ def decode_members(items: Iterable[Item], workers: Workers) -> Generator[Member,
 def _job(item: Item) -> Job[_Decoded] | _Decoded:
     content = item.content
     if isinstance(content, StoredFrame):
-        return Job(lambda: _Decoded(item, content.decode()), math.prod(content.place.tile))
+        n_shared_values = content.step.fetch() if content.step else 0
+        return Job(lambda: _Decoded(item, content.decode()), max(math.prod(content.place.tile), n_shared_values))
     if isinstance(content, Record):
         with Naming(content):
             return Job(partial(_unpack, item, content), unpacked_size(content.body) // 4)

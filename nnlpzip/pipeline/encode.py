@@ -55,11 +55,7 @@ def array_jobs(array: ArraySource, recipe: Recipe, ledger: Ledger | None = None)
         yield empty_frame(spec, ledger)
         return
     array, recipe = recipe.applied_to(array)
-    kind = stated_kind(array)
-    if kind is None:
-        array, sample = _take_sample(array, recipe.slab_bytes)
-        kind = classify(spec.shape, opaque(sample), recipe.settings_for(array).target.metric == "snr")
-        del sample
+    array, kind = with_kind(array, recipe)
     cutter = cutter_for(array, kind, recipe, ledger)
     if array.rereadable and not spec.open_ended and not cutter.first.alone:
         cutter.survey(spec, partial(_read, array))
@@ -71,6 +67,15 @@ def array_jobs(array: ArraySource, recipe: Recipe, ledger: Ledger | None = None)
         del slab
     if not has_rows:
         yield empty_frame(spec, ledger)
+
+
+def with_kind(array: ArraySource, recipe: Recipe) -> tuple[ArraySource, Kind]:
+    """`recipe` is applied to the array already. The source that is returned still gives all the values."""
+    kind = stated_kind(array)
+    if kind is None:
+        array, sample = _take_sample(array, recipe.slab_bytes)
+        kind = classify(array.spec.shape, opaque(sample), recipe.settings_for(array).target.metric == "snr")
+    return array, kind
 
 
 def stated_kind(array: ArraySource) -> Kind | None:
@@ -145,15 +150,18 @@ class FrameCutter:
 
     def _coder(self, tile: Place, region: Region, values: np.ndarray, *, may_be_last: bool) -> Callable[[], CodedFrame]:
         """`region` is where the values lie in this cutter's array, which may be some channels of that of `tile`."""
-        origin = tuple(axis.start for axis in region)
-        findings = self._findings_in(region) if self._findings_in else None
-        shape = self._array.spec.shape
-        frame = Frame(values, self._kind, self._settings, self._array.traits, origin, findings, array_shape=shape)
+        frame = self.frame_at(region, values)
         if self._ledger:
             code = self._ledger.coder(frame, tile, may_be_last=may_be_last)
         else:
             code = partial(coders.encode_frame, frame)
         return partial(self._run, tile, code)
+
+    def frame_at(self, region: Region, values: np.ndarray) -> Frame:
+        origin = tuple(axis.start for axis in region)
+        findings = self._findings_in(region) if self._findings_in else None
+        shape = self._array.spec.shape
+        return Frame(values, self._kind, self._settings, self._array.traits, origin, findings, array_shape=shape)
 
     def _survey_so_far(self, region: Region, slab: np.ndarray) -> None:
         from nnlpzip.pipeline.survey import ColumnLayout, RunningSurvey
@@ -166,7 +174,9 @@ class FrameCutter:
 
     def _run(self, place: Place, code: Callable[[], EncodedFrame]) -> CodedFrame:
         with delaying_forks():
-            encoded = code()
+            return self.coded(place, code())
+
+    def coded(self, place: Place, encoded: EncodedFrame) -> CodedFrame:
         return CodedFrame(place, encoded.payload, self._as_restored(encoded.quality), self._terms, encoded.rule)
 
     def _as_restored(self, quality: Quality) -> Quality:
@@ -257,6 +267,12 @@ def _read(array: ArraySource, region: Region) -> np.ndarray:
     return slab.astype(array.spec.dtype, casting="equiv", copy=False)
 
 
+def read_whole(array: ArraySource) -> tuple[ArraySource, np.ndarray]:
+    """The values of an array of known shape, and a source that gives them from memory."""
+    values = _read(array, tuple(slice(0, size) for size in array.spec.shape))
+    return replace(array, read=partial(cut, values), rereadable=True), values
+
+
 def _tiles(place: Place, slab: np.ndarray) -> Iterator[tuple[Place, np.ndarray]]:
     region = place.slab
     slab = opaque(slab)
@@ -272,8 +288,7 @@ def _take_sample(array: ArraySource, slab_bytes: int) -> tuple[ArraySource, np.n
     spec = array.spec
     n_values = math.prod(size or 1 for size in spec.shape)
     if not spec.open_ended and n_values * spec.dtype.itemsize <= slab_bytes:
-        values = _read(array, tuple(slice(0, size) for size in spec.shape))
-        return replace(array, read=partial(cut, values), rereadable=True), values
+        return read_whole(array)
     axis = storage_axes(spec)[0]
     layer_values = n_values // (spec.shape[axis] or 1)
     if layer_values * spec.dtype.itemsize > slab_bytes:  # One layer is too much, so the shape alone must tell.

@@ -11,7 +11,8 @@ from nnlpzip.container.bodies import MemberEnd, MemberStart
 from nnlpzip.container.index import Entry, read_index
 from nnlpzip.container.items import Item, StoredFrame, parse_edge, parse_frame, parse_items, parse_model
 from nnlpzip.container.parts import ArraySpec, DecodedArray, Region
-from nnlpzip.container.records import Record, Type, read_record_at, read_records
+from nnlpzip.container.records import Record, Type, read_record_at, read_records, unskimmed
+from nnlpzip.container.shelf import Shelf
 from nnlpzip.errors import ArgumentError, CorruptError
 from nnlpzip.pipeline.patterns import matches
 from nnlpzip.system.streams import Source
@@ -112,6 +113,7 @@ def _indexed_members(
     source: Source, entries: list[Entry], selection: Selection, complain: Callable[[CorruptError], None] | None = None
 ) -> Iterator[Iterator[Item]]:
     model = None
+    shelf = Shelf(source)
     if not any(entry.type == Type.MEMBER for entry in entries):
         selection.wants(MemberStart())
     for entry in entries:
@@ -127,7 +129,7 @@ def _indexed_members(
             complain(error)
         if isinstance(start, MemberStart) and selection.wants(start):
             source.seek(entry.offset)
-            yield _one_member(parse_items(read_records(source, skim=True, number=entry.number), source, model))
+            yield _one_member(parse_items(read_records(source, skim=True, number=entry.number), source, model, shelf))
 
 
 def _one_member(items: Iterable[Item]) -> Iterator[Item]:
@@ -152,7 +154,7 @@ def _whole(item: Item, source: Source) -> Item:
     record = content.record if isinstance(content, StoredFrame) else content
     if not isinstance(record, Record) or not record.skimmed:
         return item
-    record = read_record_at(source, record.offset, record.number)
+    record = unskimmed(record, source)
     return Item(parse_frame(record, content.model) if isinstance(content, StoredFrame) else record, item.n_bytes)
 
 

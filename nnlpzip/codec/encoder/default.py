@@ -41,6 +41,13 @@ def wants_exact(frame: Frame) -> bool:
     return frame.must_be_exact or (too_short_for_bands and not frame.settings.target.named)
 
 
+def rule_for_exactness(frame: Frame, samples: Samples) -> Rule | None:
+    """None if the frame may be lossy."""
+    if wants_exact(frame):
+        return Rule.TARGET if frame.must_be_exact else Rule.SHORT_STREAMS
+    return Rule.WHOLE_NUMBERS if is_all_whole(samples, frame) else None
+
+
 def _constant(frame: Frame) -> EncodedFrame:
     # Beside other frames, its value counts towards the SNR that is reported.
     quality = normalise(frame).exact_quality if frame.findings else Quality()
@@ -49,10 +56,9 @@ def _constant(frame: Frame) -> EncodedFrame:
 
 def _lossy_candidate(frame: Frame, samples: Samples) -> tuple[EncodedFrame | None, Rule]:
     """With the rule to record should the frame end up exact."""
-    if wants_exact(frame):
-        return None, Rule.TARGET if frame.must_be_exact else Rule.SHORT_STREAMS
-    if is_all_whole(samples, frame):
-        return None, Rule.WHOLE_NUMBERS
+    rule = rule_for_exactness(frame, samples)
+    if rule is not None:
+        return None, rule
     if frame.settings.repeatable:  # Zarr recodes chunks, so values must not move twice.
         protected = protect(samples, frame, zeros=False)  # Zero is one of its points.
         return encode_repeatably(frame, protected), Rule.TARGET

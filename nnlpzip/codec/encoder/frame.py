@@ -85,6 +85,14 @@ class Findings:
 
 
 @dataclass(frozen=True)
+class StepNeeds:
+    """What the files of a series ask of their steps, which lie one after another in a frame that is not planar."""
+
+    exact: np.ndarray | None  # A flag for each part of each value, in C order.
+    allowed_rms: np.ndarray | None  # For each step.
+
+
+@dataclass(frozen=True)
 class Frame:
     """One tile of an array, and what is asked of it."""
 
@@ -97,6 +105,7 @@ class Frame:
     budget_bytes: int | None = None  # For `bits`: the most that the payload may take.
     nested: bool = False  # Its payload goes inside another.
     array_shape: tuple[int | None, ...] | None = None  # Its first size is None while unknown. None: as `values`.
+    steps: StepNeeds | None = None  # If it is a series.
 
     @property
     def start(self) -> int:

@@ -44,7 +44,7 @@ def encode_layers(
     samples = protect(samples, frame, zeros=not zeroing)
     samples, relative = relative_bound_for(samples, frame)
     samples, promise = promise_for(samples, frame)
-    if _leaves_no_error(frame, samples, promise):
+    if leaves_no_error(frame, samples, promise):
         return None
     signed = keeping_part_ranges(keeping_signs(samples, frame))
     header = header_bytes(signed)
@@ -80,7 +80,7 @@ def encode_layers(
     return LayeredFrame(encoded, signed.header, is_empty=not outcome.stream)
 
 
-def _leaves_no_error(frame: Frame, samples: Samples, promise: Promise) -> bool:
+def leaves_no_error(frame: Frame, samples: Samples, promise: Promise) -> bool:
     """Whether the promise allows so little error that none is cheaper, or layers cannot keep it."""
     domain = samples.header.domain
     moments = samples.moments

@@ -74,6 +74,8 @@ def protect(samples: Samples, frame: Frame, *, zeros: bool = True) -> Samples:
         *_whole_slices(samples, frame),
         *_borders(samples, frame),
     ]
+    if frame.steps and frame.steps.exact is not None:
+        masks.append(frame.steps.exact.reshape(samples.working.shape).copy())
     if not masks:
         return samples
     cells = reduce(np.logical_or, masks)

@@ -88,6 +88,8 @@ def promise_for(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
     if frame.values.dtype.kind == "c" and promise.total and target.metric != "snr":
         samples, parts = _limit_parts(samples, frame, promise.total)
         promise.regional.append(parts)
+    if frame.steps and frame.steps.allowed_rms is not None:
+        promise.regional.append(_limit_steps(samples, frame.steps.allowed_rms))
     for fill in representable(frame.traits.fill_values, domain.part):
         if domain.low < fill < domain.high:
             promise.forbidden.append(float(domain.to_working(np.array([fill]))[0]))
@@ -145,6 +147,13 @@ def _allowed_rms(frame: Frame, domain: Domain) -> float:
 
 def _total(samples: Samples, allowed: float) -> Limit:
     return Limit.of(Partition.runs(samples.working.size, 1), _as_summary(samples.moments), allowed)
+
+
+def _limit_steps(samples: Samples, allowed_rms: np.ndarray) -> Limit:
+    """Each step of a series is a whole array in its own file, so its limit is the target's own figure."""
+    partition = Partition.runs(samples.working.size, allowed_rms.size)
+    signal = summarise_regions(samples.working, partition, samples.moments.mean)
+    return Limit.of(partition, signal, allowed_rms / 2.0**samples.header.domain.exponent)
 
 
 def _parts(samples: Samples) -> Partition:

@@ -1,0 +1,1 @@
+"""Finds what the files of a group have in common, and codes it once."""

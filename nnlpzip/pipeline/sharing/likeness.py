@@ -1,0 +1,78 @@
+"""Sorts the arrays of a group into runs: one variable in the order of its steps, while they resemble each other."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+
+import numpy as np
+
+from nnlpzip.arrays import Kind
+from nnlpzip.codec.bitstream.domain import is_numeric
+from nnlpzip.pipeline.encode import with_kind
+from nnlpzip.pipeline.sharing.held import HeldArray
+
+MIN_RUN_ARRAYS = 2
+MIN_STEP_VALUES = 8  # Fewer take no more room than a link.
+SMALL_VALUES = 1 << 12  # Such arrays gain by sharing a frame's fixed costs, even if their values are unrelated.
+N_SLOPES = 1 << 12  # Chance then moves the agreement by about 0.02.
+LEAST_AGREEMENT = 0.08
+_NUMBER = re.compile(r"([0-9]{1,18})")
+
+
+def runs_of(arrays: Iterable[HeldArray]) -> Iterator[list[HeldArray]]:
+    alike: dict[Hashable, list[HeldArray]] = defaultdict(list)
+    for array in arrays:
+        if _may_be_a_step(array):
+            settings = array.recipe.settings_for(array.source)
+            alike[array.source.spec, array.comparable_traits(), settings.target].append(array)
+    for candidates in alike.values():
+        if len(candidates) >= MIN_RUN_ARRAYS:
+            candidates.sort(key=_pattern_and_numbers)
+            yield from (run for run in _cut_where_unlike(candidates) if len(run) >= MIN_RUN_ARRAYS)
+
+
+def kind_of(array: HeldArray) -> Kind:
+    return with_kind(array.source, array.recipe)[1]
+
+
+def _may_be_a_step(array: HeldArray) -> bool:
+    """Recordings and the blocks of a table go on in time by themselves, and groups of channels are coded apart."""
+    traits = array.source.traits
+    if traits.is_recording or traits.pcm or traits.excerpt or array.recipe.settings.target.channels:
+        return False
+    return is_numeric(array.values.dtype) and array.values.size >= MIN_STEP_VALUES
+
+
+def _pattern_and_numbers(array: HeldArray) -> tuple[list[str], list[int]]:
+    """Of its file's path. So `t9` comes before `t10`, and `1.t` and `2.t` before `1.u`."""
+    words = _NUMBER.split(array.recipe.path)
+    return words[0::2], [int(word) for word in words[1::2]]
+
+
+def _cut_where_unlike(arrays: list[HeldArray]) -> list[list[HeldArray]]:
+    runs = [arrays[:1]]
+    slopes = _slopes(arrays[0].values)
+    for array in arrays[1:]:
+        earlier_slopes, slopes = slopes, _slopes(array.values)
+        is_numbered_alike = _pattern_and_numbers(array)[0] == _pattern_and_numbers(runs[-1][-1])[0]
+        if (is_numbered_alike and array.values.size <= SMALL_VALUES) or _agree(earlier_slopes, slopes):
+            runs[-1].append(array)
+        else:
+            runs.append([array])
+    return runs
+
+
+def _slopes(values: np.ndarray) -> np.ndarray:
+    """At some cells: 0 if the next is lower, 2 if it is higher, and 1 if it is neither, as in a mask."""
+    flat = values.ravel("K")
+    positions = np.linspace(0, flat.size - 2, min(flat.size - 1, N_SLOPES)).astype(np.intp)
+    here = flat[positions].real
+    there = flat[positions + 1].real
+    with np.errstate(invalid="ignore"):
+        return np.asarray(1 + (there > here).astype(np.int8) - (there < here))
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    """By Cohen's kappa. Slopes show the fine detail, which is where the bytes are."""
+    by_chance = np.bincount(first, minlength=3) @ np.bincount(second, minlength=3) / first.size**2
+    return bool(np.mean(first == second) - by_chance >= LEAST_AGREEMENT * (1 - by_chance))
