@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -84,12 +85,21 @@ class Findings:
     total_axes: tuple[int, ...] | None = None  # Those along which it may be a total. None if not judged.
 
 
+class StepRegions(NamedTuple):
+    """The fields of a `Partition` of a series, which needs numba, and the rule that each step has for its regions."""
+
+    view: tuple[int, ...]
+    sides: tuple[int, ...]
+    lead: tuple[int, ...]
+    rule: Rule
+
+
 @dataclass(frozen=True)
 class StepNeeds:
     """What the files of a series ask of their steps, which lie one after another in a frame that is not planar."""
 
     exact: np.ndarray | None  # A flag for each part of each value, in C order.
-    allowed_rms: np.ndarray | None  # For each step.
+    allowed_rms: dict[StepRegions, np.ndarray]  # For each region, in the frame's own units.
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from nnlpzip.arrays import Kind, Rule
 from nnlpzip.codec.bitstream.domain import Domain
 from nnlpzip.codec.bitstream.layers.partition import Partition
-from nnlpzip.codec.encoder.frame import Frame, Moments
+from nnlpzip.codec.encoder.frame import Frame, Moments, StepRegions
 from nnlpzip.codec.encoder.promises.bands import OctaveBands
 from nnlpzip.codec.encoder.promises.limits import EXACT_BELOW, LEAST_ERROR, MARGIN, Limit
 from nnlpzip.codec.encoder.promises.region_sums import summarise_regions
@@ -88,8 +88,8 @@ def promise_for(samples: Samples, frame: Frame) -> tuple[Samples, Promise]:
     if frame.values.dtype.kind == "c" and promise.total and target.metric != "snr":
         samples, parts = _limit_parts(samples, frame, promise.total)
         promise.regional.append(parts)
-    if frame.steps and frame.steps.allowed_rms is not None:
-        promise.regional.append(_limit_steps(samples, frame.steps.allowed_rms))
+    if frame.steps:
+        promise.regional += (_limit_steps(samples, *needs) for needs in frame.steps.allowed_rms.items())
     for fill in representable(frame.traits.fill_values, domain.part):
         if domain.low < fill < domain.high:
             promise.forbidden.append(float(domain.to_working(np.array([fill]))[0]))
@@ -149,11 +149,10 @@ def _total(samples: Samples, allowed: float) -> Limit:
     return Limit.of(Partition.runs(samples.working.size, 1), _as_summary(samples.moments), allowed)
 
 
-def _limit_steps(samples: Samples, allowed_rms: np.ndarray) -> Limit:
-    """Each step of a series is a whole array in its own file, so its limit is the target's own figure."""
-    partition = Partition.runs(samples.working.size, allowed_rms.size)
+def _limit_steps(samples: Samples, regions: StepRegions, allowed_rms: np.ndarray) -> Limit:
+    partition = Partition(regions.view, regions.sides, regions.lead)
     signal = summarise_regions(samples.working, partition, samples.moments.mean)
-    return Limit.of(partition, signal, allowed_rms / 2.0**samples.header.domain.exponent)
+    return Limit.of(partition, signal, allowed_rms / 2.0**samples.header.domain.exponent, regions.rule)
 
 
 def _parts(samples: Samples) -> Partition:

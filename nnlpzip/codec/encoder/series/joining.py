@@ -10,9 +10,9 @@ from nnlpzip.arrays import Kind
 from nnlpzip.codec.bitstream.payload import decode_payload
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.codec.encoder import default
-from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, StepNeeds
+from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, StepNeeds, StepRegions
 from nnlpzip.codec.encoder.series.steps import Nature, SeriesStep
-from nnlpzip.settings import LOSSLESS, Target
+from nnlpzip.settings import LOSSLESS
 
 MIN_STEPS = 2
 
@@ -62,16 +62,30 @@ def _joined(steps: list[SeriesStep]) -> Frame:
     if steps[0].nature.is_exact:
         return Frame(values, Kind.GRID, replace(first.settings, target=LOSSLESS), traits)
     target = first.settings.target
-    allowances = [step.allowed_rms() for step in steps]
-    allowed_rms = None if None in allowances else np.array(allowances)
-    if target.metric == "psnr" and allowed_rms is not None:  # Each step has a range of its own.
-        target = Target("rmse", float(allowed_rms.max()), named=True, by_name=target.by_name)
     # Rows that are channels get the promises of streams, which is what steps of one axis have.
     are_streams = target.metric == "snr" and values.ndim == 2 and len(values) == len(steps)
+    allowed_rms = {} if are_streams else _joined_limits(steps)
+    if target.metric == "psnr":  # Each step has a range of its own, which its limits stand for.
+        loosest = max(allowed[np.isfinite(allowed)].max(initial=0) for allowed in allowed_rms.values())
+        target = replace(target, metric="rmse", value=float(loosest))
     exact = np.concatenate([step.exact_cells() for step in steps])
-    needs = StepNeeds(exact if exact.any() else None, None if are_streams else allowed_rms)
+    needs = StepNeeds(exact if exact.any() else None, allowed_rms)
     kind = Kind.CHANNELS if are_streams else Kind.GRID
     return Frame(values, kind, replace(first.settings, target=target), traits, steps=needs)
+
+
+def _joined_limits(steps: list[SeriesStep]) -> dict[StepRegions, np.ndarray]:
+    """A step that lacks one of them, since it is of another kind, has no limit in those regions."""
+    limits: dict[StepRegions, np.ndarray] = {}
+    for number, step in enumerate(steps):
+        for regions, allowed in step.allowed_rms():
+            n_layers, *layer = regions.view
+            joined = regions._replace(view=(len(steps) * n_layers, *layer))
+            if joined not in limits:
+                limits[joined] = np.full(len(steps) * allowed.size, np.inf)
+            own = limits[joined].reshape(len(steps), -1)[number]
+            np.minimum(own, allowed, out=own)
+    return limits
 
 
 def _goes_on_along_first_axis(values: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """One step of a series: what its own frame is promised, and the mends that make decoded values keep that."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from nnlpzip.codec.bitstream.mends import Mends, folded
 from nnlpzip.codec.encoder.complex_parts import keeping_part_ranges
 from nnlpzip.codec.encoder.default import MAX_STORED_OUTRIGHT_BYTES, rule_for_exactness
 from nnlpzip.codec.encoder.exact.stored import is_constant
-from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
+from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, StepRegions
 from nnlpzip.codec.encoder.layered import leaves_no_error
 from nnlpzip.codec.encoder.promises.bands import all_bands_hold
 from nnlpzip.codec.encoder.promises.promise import Promise, promise_for
@@ -69,11 +70,17 @@ class SeriesStep:
             cells = cells & (self.samples.parts != 0)
         return (cells.T if header.planar else cells).reshape(-1)
 
-    def allowed_rms(self) -> float | None:
-        """Over the whole frame, in its own units."""
-        if self.promise is None or self.promise.total is None:
-            return None
-        return float(self.promise.total.allowed[0] * 2.0**self.samples.header.domain.exponent)
+    def allowed_rms(self) -> Iterator[tuple[StepRegions, np.ndarray]]:
+        """Its limits, in its own units, on regions of its values in C order."""
+        header = self.samples.header
+        for limit in self.promise.limits if self.promise else ():
+            partition = limit.partition
+            allowed = limit.allowed * 2.0**header.domain.exponent
+            if not header.planar or partition.n_regions == 1:
+                yield StepRegions(*partition, limit.rule), allowed
+            elif partition.view == (1, *header.working_shape):  # Mends see to any other.
+                view, sides, lead = ((first, last, middle) for first, middle, last in partition)
+                yield StepRegions(view, sides, lead, limit.rule), allowed.reshape(partition.grid[1:]).T.reshape(-1)
 
     def mend(self, decoded: np.ndarray, rule: Rule) -> EncodedFrame | None:
         """With the mends as its payload. None if they cannot keep the promise."""
