@@ -13,7 +13,7 @@ from nnlpzip.filetypes.base import RawLayout
 from nnlpzip.filetypes.detect import detect
 from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.pipeline.sharing.group import MAX_FILE_BYTES, FileGroup, HeldFile, work_of
-from nnlpzip.pipeline.sharing.held import CannotHold, HeldArray, HeldBytes, hold_parts
+from nnlpzip.pipeline.sharing.held import CannotHold, hold_parts
 from nnlpzip.system.parallel import Job
 from nnlpzip.system.streams import Source
 
@@ -25,8 +25,7 @@ EntryWork = tuple[TreeEntry, Iterable[Any] | None]  # None: it is to be coded as
 
 def grouped_work(entries: list[TreeEntry], recipe: Recipe, raw: RawLayout | None) -> Iterator[EntryWork]:
     """Each entry in order, with its work if it is in a group."""
-    candidates = [entry for entry in entries if _may_share(entry)]
-    if len(candidates) < 2 or not _allows_sharing(recipe, raw):
+    if sum(map(_may_share, entries)) < 2 or not _allows_sharing(recipe, raw):
         yield from ((entry.refreshed(), None) for entry in entries)
         return
     group = FileGroup()
@@ -61,9 +60,10 @@ def _held(entry: TreeEntry, recipe: Recipe, raw: RawLayout | None) -> HeldFile |
     hold = partial(hold_parts, max_bytes=MAX_FILE_BYTES)
     file = []
     try:
-        with Source.open(entry.path) as source:
+        with Source.open(entry.path) as source:  # By itself, since a fingerprint must start on an unread source.
             if not raw and detect(source) in _NEVER_HELD:
                 return None
+        with Source.open(entry.path) as source:
             for work in file_jobs(source, entry.start_in_archive(), replace(recipe, path=entry.name), raw, hold):
                 if isinstance(work, Job):  # It is stored exactly.
                     raise CannotHold
@@ -82,9 +82,7 @@ def _group_work(
         before = group.share(recipe.workers) if waiting else []
     except Exception as error:  # It may be one file's fault, which coding each alone will show.
         before = [Note(f"its group shares nothing: {error}")]
-        for part in (part for _, file in waiting for part in file or ()):
-            if isinstance(part, HeldArray | HeldBytes):
-                part.coded = None
+        group.forget_coding()
     for entry, file in waiting:
         yield (entry, work_of([*before, *file])) if file else (entry.refreshed(), None)
         before = []

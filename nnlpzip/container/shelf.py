@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +15,18 @@ from nnlpzip.container.records import Naming, Record, Type, label, read_record_a
 from nnlpzip.container.shared import SHARED_RECORD_BYTES, Link, SharedBody
 from nnlpzip.errors import CorruptError, LimitError
 from nnlpzip.limits import MAX_SHARED_BYTES, check_limit
+from nnlpzip.system.forks import delaying_forks
 from nnlpzip.system.streams import Source
+
+
+class _Decoding:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.values: np.ndarray | None = None
+
+
+# By a record's body and the model. Members that are opened one by one then share the time and the memory.
+_DECODINGS: "weakref.WeakValueDictionary[tuple[bytes, bytes | None], _Decoding]" = weakref.WeakValueDictionary()
 
 
 class SharedRecord:
@@ -28,13 +40,12 @@ class SharedRecord:
         self.record = record
         self.n_held_bytes = SHARED_RECORD_BYTES + max(self.body.n_unpacked_bytes, record.n_bytes)
         self.share = record.n_bytes // self.body.n_users  # What reports charge to each record that uses it.
-        self._lock = threading.Lock()
         self._bytes: bytes | None = None
-        self._values: np.ndarray | None = None
+        self._decoding: _Decoding | None = None
 
     @property
     def n_values_to_decode(self) -> int:
-        return math.prod(self.body.shape) if self._values is None else 0
+        return math.prod(self.body.shape) if self._decoding is None else 0
 
     def unpacked(self) -> bytes:
         if self.body.dtype is not None:
@@ -48,10 +59,15 @@ class SharedRecord:
         """Flat, and never to be written to."""
         if self.body.dtype is None or self.body.dtype != dtype:
             raise CorruptError("it refers to values of another type")
-        with self._lock, Naming(self.record):
-            if self._values is None:
-                self._values = payloads.decode_frame(self.body.payload, self.body.shape, dtype, model).reshape(-1)
-            return self._values
+        if self._decoding is None:
+            import hashlib
+
+            self._decoding = _DECODINGS.setdefault((hashlib.sha256(self.record.body).digest(), model), _Decoding())
+        decoding = self._decoding
+        with decoding.lock, Naming(self.record):
+            if decoding.values is None:
+                decoding.values = payloads.decode_frame(self.body.payload, self.body.shape, dtype, model).reshape(-1)
+            return decoding.values
 
 
 @dataclass(slots=True)
@@ -148,7 +164,7 @@ class Shelf:
         number = user.number - link.n_records
         if min(offset, number, link.n_records - 1) < 0:
             raise CorruptError("its shared record lies outside the stream")
-        with self._lock:
+        with delaying_forks(), self._lock:
             shared = self._records.get(offset)
             if shared is None or (whole and shared.record.skimmed):
                 shared = self._read(offset, number)
@@ -160,7 +176,10 @@ class Shelf:
     def _read(self, offset: int, number: int) -> SharedRecord:
         if self._source.size is None:
             raise CorruptError(f"it needs {label(number, offset)}, which is no shared record of its group")
-        return SharedRecord(read_record_at(self._source.cursor() if self._threaded else self._source, offset, number))
+        if not self._threaded:
+            return SharedRecord(read_record_at(self._source, offset, number))
+        with self._source.cursor() as cursor:
+            return SharedRecord(read_record_at(cursor, offset, number))
 
     def _put(self, shared: SharedRecord) -> None:
         self._drop(shared.record.offset)

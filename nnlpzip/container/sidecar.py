@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nnlpzip.codec.bitstream.wire import Reader, Writer
-from nnlpzip.container.items import Naming
 from nnlpzip.container.records import (
     CHECKSUM_BYTES,
     MAGIC,
+    Naming,
     Record,
     Type,
     read_record_at,

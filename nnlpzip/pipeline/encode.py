@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -136,10 +136,13 @@ class FrameCutter:
         self._meet_slab(place.slab, slab, is_only_slab=is_last and place.number == 0, n_tiles=len(tiles))
         is_short = place.spec.open_ended and len(slab) < self.first.tile[0]
         for tile, values in tiles:
-            code = self._coder(tile, tile.region, values, may_be_last=is_last or is_short)
-            if self._remainders:
-                code = partial(with_remainder, code, values, self._array, self._kind, self._settings)
-            yield Job(code, values.size)
+            yield self.job_at(tile, values, may_be_last=is_last or is_short)
+
+    def job_at(self, tile: Place, values: np.ndarray, *, may_be_last: bool = False) -> Job[Any]:
+        code = self._coder(tile, tile.region, values, may_be_last=may_be_last)
+        if self._remainders:
+            code = partial(with_remainder, code, values, self._array, self._kind, self._settings)
+        return Job(code, values.size)
 
     def _meet_slab(self, region: Region, slab: np.ndarray, *, is_only_slab: bool, n_tiles: int) -> None:
         if is_only_slab and not self._findings_in:

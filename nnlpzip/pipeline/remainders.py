@@ -8,6 +8,7 @@ import numpy as np
 from nnlpzip.arrays import Kind
 from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.codec.bitstream.domain import is_numeric
+from nnlpzip.codec.encoder.frame import Frame
 from nnlpzip.container import payloads
 from nnlpzip.container.parts import ArraySource
 from nnlpzip.pipeline.writer import CodedFrame
@@ -25,7 +26,11 @@ def with_remainder(
         return coded
     original = array.read_hidden(coded.place.region) if array.read_hidden else values
     with delaying_forks():
-        from nnlpzip.codec.encoder.remainder import encode_remainder
-
         lossy = payloads.decode_frame(coded.payload, values.shape, values.dtype, settings.model)
-        return replace(coded, remainder=encode_remainder(original, lossy, kind, settings, array.traits))
+        return replace(coded, remainder=remainder_of(Frame(original, kind, settings, array.traits), lossy))
+
+
+def remainder_of(frame: Frame, lossy: np.ndarray) -> bytes:
+    from nnlpzip.codec.encoder.remainder import encode_remainder
+
+    return encode_remainder(frame.values, lossy, frame.kind, frame.settings, frame.traits)

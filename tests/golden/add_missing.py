@@ -235,6 +235,13 @@ def write_files(folder: Path) -> Iterator[tuple[str, list[str]]]:
         shutil.copy(folder / name, folder / "tree")
     (folder / "tree" / "link").symlink_to("a.npy")
     yield "tree", ["-r"]
+    (folder / "steps").mkdir()
+    for number, step in enumerate(walk(5, 20, 24)):
+        with h5py.File(folder / "steps" / f"{number}.h5", "w") as file:
+            file.attrs["step"] = number
+            file["grid"] = field
+            file["level"] = step.clip(*np.quantile(step, [0.004, 0.996]))  # So that it needs folds.
+    yield "steps", ["-r", "--max-error", "0.05"]
 
 
 def command(*arguments: object, folder: Path = FOLDER) -> bytes:

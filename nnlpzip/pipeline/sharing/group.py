@@ -54,6 +54,11 @@ class FileGroup:
             array.coded = [_repeated(frame, array.n_users) for frame in array.coded or ()]
         return self._counted_pieces()
 
+    def forget_coding(self) -> None:
+        for part in chain(*self._files):
+            if isinstance(part, HeldArray | HeldBytes):
+                part.coded = None
+
     def _n_new_bytes(self, file: HeldFile) -> int:
         n_bytes = 0
         for part in file:

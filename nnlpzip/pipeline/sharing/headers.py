@@ -12,6 +12,7 @@ from nnlpzip.pipeline.writer import CodedDelta, SharedPiece
 from nnlpzip.system.parallel import Job
 
 MIN_SHARED_BYTES = 2 * LINK_BYTES  # Fewer could save next to nothing.
+MAX_FAILED_TRIES = 4  # If so many differ from the first, the rest would only take time.
 CLEAR_SHARE = (
     0.5  # A delta below this share of the dictionary's packed size is taken without a trial of the part alone.
 )
@@ -38,7 +39,7 @@ def _share(parts: list[HeldBytes]) -> None:
     pack_delta = delta_packer(first.data, effort)
     deltas = {first: b""}
     n_bytes_alone = len(packed)
-    for part in others:
+    for number, part in enumerate(others, 1):
         delta = pack_delta(part.data)
         if LINK_BYTES + len(delta) > CLEAR_SHARE * len(packed) and delta:
             part.coded = pack_bytes(part.data, effort)
@@ -46,7 +47,7 @@ def _share(parts: list[HeldBytes]) -> None:
         if pays(LINK_BYTES + len(delta), n_bytes):
             deltas[part] = delta
             n_bytes_alone += n_bytes
-        elif len(deltas) == 1 and part is not others[0]:  # Two have failed, and the rest would only take time.
+        elif len(deltas) == 1 and number >= MAX_FAILED_TRIES:
             return
     shared = SharedPiece(pack_shared_bytes(packed))
     coded = {part: CodedDelta(shared, delta) for part, delta in deltas.items()}

@@ -9,12 +9,13 @@ import numpy as np
 
 from nnlpzip import arrays
 from nnlpzip.arrays import Kind
-from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
-from nnlpzip.container.parts import cut
+from nnlpzip.codec.bitstream.mends import mended
+from nnlpzip.container.parts import cut, region_shape
 from nnlpzip.container.shared import pack_shared_values, pack_step
 from nnlpzip.container.tiling import Place
-from nnlpzip.pipeline import coders, tiling
+from nnlpzip.pipeline import tiling
 from nnlpzip.pipeline.encode import FrameCutter
+from nnlpzip.pipeline.remainders import remainder_of
 from nnlpzip.pipeline.sharing.held import HeldArray
 from nnlpzip.pipeline.sharing.likeness import kind_of
 from nnlpzip.pipeline.sharing.prices import pays, size_of
@@ -82,19 +83,27 @@ class ArrayRun:
 
         region = place.region
         frames = [cutter.frame_at(region, array.values[region]) for array, cutter in zip(steps, cutters, strict=True)]
-        chosen: dict[int, tuple[EncodedFrame, SharedPiece | None]] = {}
+        linked: dict[int, CodedFrame] = {}
+        cheap = set()
         with delaying_forks(), np.errstate(all="ignore"):
             for series in encode_series(frames):
-                shared = SharedPiece(pack_shared_values(place.spec.dtype, series.shape, series.payload))
+                shared = SharedPiece(pack_shared_values(place.spec.dtype, series.decoded.shape, series.payload))
                 cheap_bytes = CHEAP_MENDS_BYTES + CHEAP_MENDS_SHARE * len(series.payload) / len(series.mends)
+                rows = series.decoded.reshape(len(series.mends), *region_shape(region))
                 for step, (number, mends) in enumerate(series.mends.items()):
-                    if mends:
-                        linked = replace(mends, payload=pack_step(step, mends.payload))
-                        alone = _alone_if_smaller(frames[number], linked, cheap_bytes)
-                        chosen[number] = (alone, None) if alone else (linked, shared)
-            for number, (array, cutter) in enumerate(zip(steps, cutters, strict=True)):
-                encoded, used = chosen.get(number) or (coders.encode_frame(frames[number]), None)
-                self._frames[array][place.number] = replace(cutter.coded(place, encoded), shared=used)
+                    if mends is None:
+                        continue
+                    coded = cutters[number].coded(place, mends)
+                    if steps[number].recipe.remainders and not mends.quality.exact:
+                        coded.remainder = remainder_of(frames[number], mended(rows[step], mends.payload))
+                    linked[number] = replace(coded, payload=pack_step(step, mends.payload), shared=shared)
+                    if len(mends.payload) <= cheap_bytes:
+                        cheap.add(number)
+        for number, array in enumerate(steps):
+            choices = [linked[number]] if number in linked else []
+            if number not in cheap:
+                choices.append(cutters[number].job_at(place, frames[number].values).run())
+            self._frames[array][place.number] = min(choices, key=lambda frame: len(frame.payload))
 
 
 def _cutter(array: HeldArray, kind: Kind, first: Place) -> FrameCutter:
@@ -102,10 +111,3 @@ def _cutter(array: HeldArray, kind: Kind, first: Place) -> FrameCutter:
     if not first.alone:
         cutter.survey(first.spec, partial(cut, array.values))
     return cutter
-
-
-def _alone_if_smaller(frame: Frame, linked: EncodedFrame, cheap_bytes: float) -> EncodedFrame | None:
-    if len(linked.payload) <= cheap_bytes:
-        return None
-    alone = coders.encode_frame(frame)
-    return alone if len(alone.payload) < len(linked.payload) else None

@@ -19,7 +19,7 @@ MIN_STEPS = 2
 
 @dataclass(frozen=True)
 class EncodedSeries:
-    shape: tuple[int, ...]
+    decoded: np.ndarray
     payload: bytes
     # By the number of each frame, in the order of the steps: its mends as a payload, or None if none suffice.
     mends: dict[int, EncodedFrame | None]
@@ -43,13 +43,14 @@ def _encode(steps: dict[int, SeriesStep]) -> EncodedSeries:
     encoded = default.encode(joined)
     mends: dict[int, EncodedFrame | None] = {}
     if encoded.quality.exact:
+        decoded = values
         for number, step in steps.items():
             mends[number] = EncodedFrame(b"", step.samples.exact_quality, step.rule or encoded.rule)
     else:
         decoded = decode_payload(Reader(encoded.payload), values.shape, values.dtype, joined.settings.model)
         for (number, step), row in zip(steps.items(), decoded.reshape(len(steps), -1), strict=True):
             mends[number] = step.mend(row.reshape(step.frame.values.shape), encoded.rule)
-    return EncodedSeries(values.shape, encoded.payload, mends)
+    return EncodedSeries(decoded, encoded.payload, mends)
 
 
 def _joined(steps: list[SeriesStep]) -> Frame:
