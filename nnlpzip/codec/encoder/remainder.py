@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits, Kind
+from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.codec.bitstream.domain import parts_of, words_of
 from nnlpzip.codec.bitstream.remainder import (
     GUESSABLE,
@@ -117,8 +118,14 @@ def _by_numbers(frame: Frame, samples: Samples, lossy: np.ndarray) -> Iterator[_
         misses = numbers.astype(np.int64, copy=False) - guessed_numbers(lossy, numbering, spared.header)
         fields = Writer()
         numbering.write(fields)
-        code = partial(encode_numbered, frame, NumberedSamples(spared, numbering, misses))
+        code = partial(_in_stack, frame, NumberedSamples(spared, numbering, misses))
         yield _Prospect(len(fields) + _rough_bytes(misses, spared), RemainderForm.NUMBERS, code)
+
+
+def _in_stack(frame: Frame, misses: NumberedSamples) -> bytes | None:
+    """Only a numbered payload can take guesses."""
+    payload = encode_numbered(frame, misses)
+    return payload if payload and payload[0] == Codec.NUMBERED else None
 
 
 def _rough_bytes(misses: np.ndarray, samples: Samples) -> float:
