@@ -1,9 +1,11 @@
 """Codes the files of a tree in order and in parallel: large ones on threads, and many small ones in processes."""
 
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from nnlpzip.archive.entries import TreeEntry
@@ -43,9 +45,10 @@ class MemberCoder:
                 yield from result if isinstance(result, list) else [result]
 
     def _batched_jobs(self, entries: list[TreeEntry], call: Callable[..., Any]) -> Iterator[Any]:
-        yield from self._jobs(entries[:BATCH_FILES])  # Here, so that kernels are compiled once, and with a notice.
-        for batch in _batches(entries[BATCH_FILES:]):
-            if sum(entry.status.st_size for entry in batch) <= len(batch) * SMALL_FILE_BYTES:
+        batches = _batches(entries)
+        yield from self._jobs(next(batches))  # Here, so that kernels are compiled once, and with a notice.
+        for batch in batches:
+            if sum(entry.status.st_size for entry in batch) <= BATCH_FILES * SMALL_FILE_BYTES:
                 yield Job(partial(self._code_elsewhere, batch, call), PROCESS_VALUES)
             else:
                 yield from self._jobs(batch)
@@ -93,7 +96,10 @@ class MemberCoder:
 
 
 def _batches(entries: list[TreeEntry]) -> Iterator[list[TreeEntry]]:
-    return (entries[start : start + BATCH_FILES] for start in range(0, len(entries), BATCH_FILES))
+    """Folders and links do not count, so that they leave no file over when a batch is cut into groups."""
+    files = [number for number, entry in enumerate(entries) if stat.S_ISREG(entry.status.st_mode)]
+    edges = [0, *files[BATCH_FILES::BATCH_FILES], len(entries)]
+    return (entries[start:stop] for start, stop in pairwise(edges))
 
 
 def _is_small(entry: TreeEntry) -> bool:

@@ -1,8 +1,10 @@
 """Sorts the arrays of a group into runs: one variable in the order of its steps, while they resemble each other."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from nnlpzip.pipeline.sharing.held import HeldArray
 
 MIN_RUN_ARRAYS = 2
 MIN_STEP_VALUES = 8  # Fewer take no more room than a link.
-SMALL_VALUES = 1 << 12  # Such arrays gain by sharing a frame's fixed costs, even if their values are unrelated.
+TINY_VALUES = 1 << 9  # Such arrays gain by sharing a frame's fixed costs, even if their values are unrelated.
 N_SLOPES = 1 << 12  # Chance then moves the agreement by about 0.02.
 LEAST_AGREEMENT = 0.08
 _NUMBER = re.compile(r"([0-9]{1,18})")
@@ -28,7 +30,7 @@ def runs_of(arrays: Iterable[HeldArray]) -> Iterator[list[HeldArray]]:
     for candidates in alike.values():
         if len(candidates) >= MIN_RUN_ARRAYS:
             candidates.sort(key=_pattern_and_numbers)
-            yield from (run for run in _cut_where_unlike(candidates) if len(run) >= MIN_RUN_ARRAYS)
+            yield from _like_runs(candidates)
 
 
 def kind_of(array: HeldArray) -> Kind:
@@ -49,30 +51,36 @@ def _pattern_and_numbers(array: HeldArray) -> tuple[list[str], list[int]]:
     return words[0::2], [int(word) for word in words[1::2]]
 
 
-def _cut_where_unlike(arrays: list[HeldArray]) -> list[list[HeldArray]]:
-    runs = [arrays[:1]]
-    slopes = _slopes(arrays[0].values)
-    for array in arrays[1:]:
-        earlier_slopes, slopes = slopes, _slopes(array.values)
-        is_numbered_alike = _pattern_and_numbers(array)[0] == _pattern_and_numbers(runs[-1][-1])[0]
-        if (is_numbered_alike and array.values.size <= SMALL_VALUES) or _agree(earlier_slopes, slopes):
-            runs[-1].append(array)
-        else:
-            runs.append([array])
-    return runs
+def _like_runs(arrays: list[HeldArray]) -> Iterator[list[HeldArray]]:
+    """Files that are numbered alike are judged together, since one pair may agree or differ by chance."""
+    agreements = [_agreement(*pair) for pair in pairwise(_slopes(array.values) for array in arrays)]
+    patterns = [_pattern_and_numbers(array)[0] for array in arrays]
+    cuts = [
+        number
+        for number, agreement in enumerate(agreements, 1)
+        if agreement < LEAST_AGREEMENT and patterns[number] != patterns[number - 1]
+    ]
+    is_tiny = arrays[0].values.size <= TINY_VALUES
+    for start, stop in pairwise([0, *cuts, len(arrays)]):
+        if stop - start >= MIN_RUN_ARRAYS and (is_tiny or np.mean(agreements[start : stop - 1]) >= LEAST_AGREEMENT):
+            yield arrays[start:stop]
 
 
 def _slopes(values: np.ndarray) -> np.ndarray:
     """At some cells: 0 if the next is lower, 2 if it is higher, and 1 if it is neither, as in a mask."""
     flat = values.ravel("K")
-    positions = np.linspace(0, flat.size - 2, min(flat.size - 1, N_SLOPES)).astype(np.intp)
-    here = flat[positions].real
-    there = flat[positions + 1].real
+    stride = max(flat.size // N_SLOPES, 1)
+    while math.gcd(stride, flat.size) > 1:  # Or it might stay in a few columns.
+        stride += 1
+    here = flat[:-1:stride].real
+    there = flat[1::stride].real
     with np.errstate(invalid="ignore"):
         return np.asarray(1 + (there > here).astype(np.int8) - (there < here))
 
 
-def _agree(first: np.ndarray, second: np.ndarray) -> bool:
-    """By Cohen's kappa. Slopes show the fine detail, which is where the bytes are."""
+def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """Cohen's kappa, from 0 by chance to 1. Slopes show the fine detail, which is where the bytes are."""
     by_chance = np.bincount(first, minlength=3) @ np.bincount(second, minlength=3) / first.size**2
-    return bool(np.mean(first == second) - by_chance >= LEAST_AGREEMENT * (1 - by_chance))
+    if by_chance == 1:
+        return 1.0
+    return float((np.count_nonzero(first == second) / first.size - by_chance) / (1 - by_chance))
