@@ -12,7 +12,17 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = ("cli.md", "audio.md", "arrays.md", "archives.md", "datasets.md", "zarr.md", "paper.md", "correction.md")
+PAGES = (
+    "cli.md",
+    "audio.md",
+    "arrays.md",
+    "archives.md",
+    "datasets.md",
+    "instruments.md",
+    "zarr.md",
+    "paper.md",
+    "correction.md",
+)
 
 
 def run_line(cli, line):

@@ -18,7 +18,7 @@ from nnlpzip.container.accuracy import Accuracy
 from nnlpzip.container.bodies import MemberStart, Node
 from nnlpzip.container.catalog import Catalog, final_length
 from nnlpzip.container.formats import Format
-from nnlpzip.container.parts import ArraySource, blocks, storage_bytes
+from nnlpzip.container.parts import ArraySource, DecodedPart, blocks, storage_bytes
 from nnlpzip.container.sidecar import SidecarChoice, attach_sidecar
 from nnlpzip.container.summary import MemberSummary, worst
 from nnlpzip.errors import InputError
@@ -31,6 +31,7 @@ from nnlpzip.system.parallel import Workers
 from nnlpzip.system.streams import Sink, Source
 
 NOT_THE_ORIGINAL = "it is not the file that was compressed: its size or checksum differs"
+_HEADERLESS = (Format.RAW, Format.SIGMF_DATA)  # Only the compressed file tells how to read these.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class FilePair:
     restored: Path
     summary: MemberSummary
     coded_name_of: Callable[[str], str]  # Equal variables are coded once, under one of their names.
+    samples_start: int = 0  # In a file that does not say so itself.
 
     @cached_property
     def is_identical(self) -> bool:
@@ -81,8 +83,9 @@ class FilePair:
 
     def _arrays(self, source: Source) -> Iterator[ArraySource]:
         file_format = self.summary.start.format
-        if file_format == Format.RAW:
+        if file_format in _HEADERLESS:
             array = self.summary.arrays[0]
+            source.seek(self.samples_start)
             terms = array.accuracy.terms if array.accuracy else None
             # Whether --shape was given is not recorded, so a stream is held to the promises of a recording.
             traits = ArrayTraits(Kind.STREAM if terms and terms.kind == Kind.STREAM else None)
@@ -112,12 +115,23 @@ def file_pairs(
         for member in read_members(source, workers):
             if (original := original_of(member.start)) is None or member.start.node != Node.FILE:
                 continue
+            starts: list[int] = []
             try:
                 with restored.open("wb") as stream:
-                    summary = restore_member(member, Sink(stream, restored), n_rows=n_rows)
+                    sink = Sink(stream, restored)
+                    member.parts = _noting_starts(member.parts, sink, starts)
+                    summary = restore_member(member, sink, n_rows=n_rows)
             except Abandoned:
                 continue
-            yield FilePair(original, restored, summary, partial(_coded_name, coded_names, member.start.path))
+            coded_name_of = partial(_coded_name, coded_names, member.start.path)
+            yield FilePair(original, restored, summary, coded_name_of, min(starts, default=0))
+
+
+def _noting_starts(parts: Iterator[DecodedPart], sink: Sink, starts: list[int]) -> Iterator[DecodedPart]:
+    for part in parts:
+        if not isinstance(part, bytes):
+            starts.append(sink.position)
+        yield part
 
 
 def _coded_names(compressed: Path) -> dict[str, str]:

@@ -18,6 +18,7 @@ from nnlpzip.cli.options import (
     option,
     parse_override,
     parse_range,
+    parse_rate,
     parse_shape,
 )
 from nnlpzip.errors import ArgumentError
@@ -62,9 +63,11 @@ def compress(
     verify: Annotated[
         bool, typer.Option("--verify", help="Restore what was written, and check it against the input.")
     ] = False,
-    raw: Annotated[str | None, option("--raw", "TYPE", "Read headerless samples: f32, i16, i24, c64, f64be...")] = None,
+    raw: Annotated[str | None, option("--raw", "TYPE", "Read bare samples: f32, i16, c64, ci16, f64be...")] = None,
     channels: Annotated[int | None, option("--channels", "N", "With --raw: interleaved channels.")] = None,
     shape: Annotated[str | None, option("--shape", "A,B,...", "With --raw: a grid, slowest axis first.")] = None,
+    skip: Annotated[int | None, option("--skip", "BYTES", "With --raw: a header, which is kept as it is.")] = None,
+    rate: Annotated[str | None, option("--rate", "HZ", "With --raw: samples per second, for `d --range`.")] = None,
     model: Annotated[Path | None, option("--model", "PATH", "From `nnlpzip train`. It travels in the file.")] = None,
     code: Annotated[str | None, option("--code", "NAME", "NN-LP-LDPC as published: ar3a, ar4ja or ara.")] = None,
     lift: Annotated[int | None, option("--lift", "N", "With --code: the lifting factor. Default: 5.")] = None,
@@ -87,8 +90,8 @@ def compress(
     from nnlpzip.pipeline.recipe import Recipe
     from nnlpzip.settings import Target
 
-    if raw is None and (channels is not None or shape is not None):
-        raise ArgumentError("--channels and --shape describe headerless samples, so they need --raw")
+    if raw is None and any(value is not None for value in (channels, shape, skip, rate)):
+        raise ArgumentError("--channels, --shape, --skip and --rate describe headerless samples, so they need --raw")
     if lift is not None and code is None:
         raise ArgumentError("--lift belongs to --code")
     target = Target.from_keywords(
@@ -103,7 +106,9 @@ def compress(
         correction or None, correction_file, is_many=not is_archive and _are_many(files, recursive)
     )
     recipe = Recipe(settings, tuple(map(parse_override, overrides or ())), remainders=bool(sidecar))
-    layout = None if raw is None else RawLayout(raw, channels, None if shape is None else parse_shape(shape))
+    sizes = None if shape is None else parse_shape(shape)
+    sample_rate = 0 if rate is None else parse_rate(rate)
+    layout = None if raw is None else RawLayout(raw, channels, sizes, skip or 0, sample_rate)
     job = Compression(Console(quiet=quiet), output, stdout, force, threads, recipe, layout, verify, correction_file)
     raise typer.Exit(job.run_tree(files or []) if recursive else job.run(files or ["-"]))
 

@@ -11,6 +11,9 @@ import typer
 from nnlpzip.errors import ArgumentError
 from nnlpzip.settings import Metric, Target
 
+_PREFIXES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9}
+_MAX_RATE = 10**15  # A float still counts such samples exactly.
+
 Files = Annotated[list[str] | None, typer.Argument(metavar="FILE", hidden=True)]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", help="Write here.", readable=False)]
 Stdout = Annotated[bool, typer.Option("--stdout", "-c", help="Write to stdout.")]
@@ -61,6 +64,16 @@ def parse_shape(text: str) -> tuple[int, ...]:
     if not all(re.fullmatch(r"[0-9]{1,18}", size) for size in sizes):
         raise ArgumentError(f"--shape takes whole numbers, slowest axis first, such as 100,512,512; not {text!r}")
     return tuple(map(int, sizes))
+
+
+def parse_rate(text: str) -> int:
+    from decimal import Decimal
+
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,15})?(?:e[0-9])?) ?([kMG]?)(?:Hz)?", text.strip())
+    rate = Decimal(match[1]) * _PREFIXES[match[2]] if match else Decimal(0)
+    if not 1 <= rate <= _MAX_RATE or rate != int(rate):
+        raise ArgumentError(f"--rate takes a whole number of samples per second, such as 48000 or 2.4M; not {text!r}")
+    return int(rate)
 
 
 def parse_range(text: str) -> tuple[float, float]:

@@ -18,6 +18,13 @@ class Format(IntEnum):
     HDF5 = 9  # The part before each array lists the paths of all the datasets that hold its values.
     CSV = 10
     FLAC = 11
+    FITS = 12
+    NIFTI = 13
+    EDF = 14  # Also BDF.
+    SIGMF = 15  # A .sigmf archive.
+    SIGMF_DATA = 16  # The samples alone. Their metadata is another file.
+    FITS_GZ = 17
+    NIFTI_GZ = 18
 
 
 # With exact arrays, these always restore to the very same bytes. An end record of format 1 cannot say so.

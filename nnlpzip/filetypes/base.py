@@ -29,6 +29,8 @@ class RawLayout:
     type_name: str  # `--raw`: f32, i16, ...
     channels: int | None = None  # `--channels`
     shape: tuple[int, ...] | None = None  # `--shape`
+    header_bytes: int = 0  # `--skip`
+    sample_rate: int = 0  # `--rate`
 
 
 @dataclass

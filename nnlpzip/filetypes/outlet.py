@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nnlpzip.container.formats import Format
 from nnlpzip.errors import InputError
-from nnlpzip.filetypes.detect import detect, first_bytes
+from nnlpzip.filetypes.detect import GZIP_SIGNATURE, detect, first_bytes
 from nnlpzip.system.streams import Source
 
 _SUFFIXES = {
@@ -26,6 +26,11 @@ _SUFFIXES = {
     "netCDF 3": ".nc .cdf",
     "HDF5": ".h5 .hdf5 .he5 .nc .nc4 .cdf",
     "text": ".csv .tsv",
+    "FITS": ".fits .fit .fts",
+    "NIfTI": ".nii",
+    "EDF": ".edf .bdf",
+    "a SigMF archive": ".sigmf",
+    "gzip": ".gz",
 }
 _FORMAT_NAMES = {
     Format.WAV: "WAV",
@@ -36,6 +41,10 @@ _FORMAT_NAMES = {
     Format.NETCDF: "netCDF 3",
     Format.HDF5: "HDF5",
     Format.CSV: "text",
+    Format.FITS: "FITS",
+    Format.NIFTI: "NIfTI",
+    Format.EDF: "EDF",
+    Format.SIGMF: "a SigMF archive",
 }
 _SOUNDFILE_NAMES = {"AIFF": rb"FORM....AIF", "CAF": rb"caff", "Wave64": rb"riff", "AU": rb"\.snd|dns\."}
 
@@ -58,11 +67,13 @@ def misnaming(path: Path) -> str | None:
 
 def _format_name(path: Path) -> str | None:
     with Source.open(path) as source:
+        if source.peek(len(GZIP_SIGNATURE)) == GZIP_SIGNATURE:
+            return "gzip"
         try:
             file_format = detect(source)
         except InputError:
             return None
         if file_format != Format.SOUNDFILE:
-            return _FORMAT_NAMES[file_format]
+            return _FORMAT_NAMES.get(file_format)
         head = first_bytes(source)
     return next((name for name, signature in _SOUNDFILE_NAMES.items() if re.match(signature, head, re.DOTALL)), None)

@@ -44,12 +44,12 @@ def array_at(
         data = source.read_rows(math.prod(shape), value_bytes(spec))
         if len(data) < math.prod(shape) * value_bytes(spec):
             raise InputError("it ends in the middle of an array")
-        return _values(data, spec).reshape(shape, order="F" if spec.fortran else "C")
+        return values_from(data, spec).reshape(shape, order="F" if spec.fortran else "C")
 
     def read_live(region: Region) -> np.ndarray:
         n_rows = min(region[0].stop, math.inf if most_rows is None else most_rows) - region[0].start
         data = source.read_rows(int(n_rows), row_bytes(spec), live=True)
-        return _values(data, spec).reshape(-1, *region_shape(region)[1:])
+        return values_from(data, spec).reshape(-1, *region_shape(region)[1:])
 
     def has_ended() -> bool:
         is_full = most_rows is not None and source.position - start >= most_rows * row_bytes(spec)
@@ -109,7 +109,8 @@ def _halves(spec: ArraySpec) -> np.dtype:
     return np.dtype({**fields, "offsets": offsets if order == "<" else offsets[::-1]})  # type: ignore[call-overload]
 
 
-def _values(data: memoryview, spec: ArraySpec) -> np.ndarray:
+def values_from(data: memoryview, spec: ArraySpec) -> np.ndarray:
+    """The values that these bytes of a file hold, in one dimension."""
     if not spec.sample_bytes:
         return np.frombuffer(data, spec.dtype)
     narrow = np.frombuffer(data, _halves(spec))

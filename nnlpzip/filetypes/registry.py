@@ -7,11 +7,14 @@ To add a type:
 3. Teach `detect` its signature, and `outlet` its name and suffixes.
 4. Add a case to `_file_type`, and say in `archive.unpack` what salvage loses of it.
 
+A type that is headers around runs of samples only has to find those: see `instruments.runs`.
+
 `--verify` and `compare` read the original through the same `split`.
 """
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple, assert_never
 
 from nnlpzip.container.formats import Format
@@ -19,7 +22,7 @@ from nnlpzip.container.parts import DecodedPart, Part
 from nnlpzip.filetypes import plain
 from nnlpzip.filetypes.base import Intake, Outlet, RawLayout, RestoreFunction, SplitFunction
 from nnlpzip.filetypes.detect import detect
-from nnlpzip.filetypes.raw import split_raw
+from nnlpzip.filetypes.raw import restore_raw, split_raw
 from nnlpzip.system.streams import Sink, Source
 
 
@@ -31,8 +34,10 @@ class _FileType(NamedTuple):
 def _file_type(file_format: Format) -> _FileType:
     """Each module is imported only when a file needs it, so that the commands start quickly."""
     match file_format:
-        case Format.STORED | Format.RAW:
+        case Format.STORED:
             return _FileType(None, plain.restore)
+        case Format.RAW:
+            return _FileType(None, restore_raw)
         case Format.NPY:
             from nnlpzip.filetypes.tensors import npy
 
@@ -73,8 +78,35 @@ def _file_type(file_format: Format) -> _FileType:
             from nnlpzip.filetypes.tables import csv
 
             return _FileType(csv.split, csv.restore)
+        case Format.FITS:
+            from nnlpzip.filetypes.instruments import fits
+
+            return _FileType(fits.split, fits.restore)
+        case Format.NIFTI:
+            from nnlpzip.filetypes.instruments import nifti, runs
+
+            return _FileType(nifti.split, runs.restore)
+        case Format.EDF:
+            from nnlpzip.filetypes.instruments import edf, runs
+
+            return _FileType(edf.split, runs.restore)
+        case Format.SIGMF | Format.SIGMF_DATA:
+            from nnlpzip.filetypes.instruments import runs, sigmf
+
+            return _FileType(sigmf.split_archive if file_format == Format.SIGMF else sigmf.split_dataset, runs.restore)
+        case Format.FITS_GZ:
+            return _in_gzip(_file_type(Format.FITS))
+        case Format.NIFTI_GZ:
+            return _in_gzip(_file_type(Format.NIFTI))
         case _:
             assert_never(file_format)
+
+
+def _in_gzip(inner: _FileType) -> _FileType:
+    from nnlpzip.filetypes.instruments import gzipped
+
+    assert inner.split is not None
+    return _FileType(partial(gzipped.split, inner.split), partial(gzipped.restore, inner.restore))
 
 
 def split(source: Source, raw: RawLayout | None = None, intake: Intake | None = None) -> tuple[Format, Iterator[Part]]:

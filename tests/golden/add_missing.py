@@ -12,12 +12,16 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import edfio
 import h5py
 import ml_dtypes
 import netCDF4
+import nibabel
 import numpy as np
 import safetensors.numpy
+import sigmf
 import soundfile
+from astropy.io import fits
 from digests import FOLDER, PAIRS, RECORD, values_digest
 
 import nnlpzip
@@ -30,7 +34,8 @@ from nnlpzip.settings import Settings, Target
 from nnlpzip.training.model_file import serialise
 
 SAMPLES = Path(__file__).parents[2] / "samples"
-WRITTEN_BY_US = (".wav", ".npy", ".raw", ".csv", ".safetensors")  # No library's version changes their bytes.
+# No library's version changes their bytes.
+WRITTEN_BY_US = (".wav", ".npy", ".raw", ".csv", ".safetensors", ".fits", ".nii", ".bdf", ".sigmf", ".sigmf-data")
 
 
 def noise(*shape: int) -> np.ndarray:
@@ -228,6 +233,9 @@ def write_files(folder: Path) -> Iterator[tuple[str, list[str]]]:
             file.createVariable("x", "f8", ("x",))[:] = np.arange(24)
             file.createVariable("field", "f4", ("time", "x"), fill_value=-999)[:] = np.ma.masked_greater(field, 1)
     yield from ((path.name, []) for path in sorted(folder.iterdir()) if path.suffix != ".txt")
+    yield from write_instrument_files(folder)
+    (folder / "header.raw").write_bytes(b"header" + (sound * 9000).astype("<i2").tobytes())
+    yield "header.raw", ["--raw", "ci16", "--skip", "6", "--rate", "8000", "--snr", "30"]
     sound.tofile(folder / "a.raw")
     yield "a.raw", ["--raw", "f32", "--channels", "2"]
     (folder / "tree" / "empty").mkdir(parents=True)
@@ -242,6 +250,23 @@ def write_files(folder: Path) -> Iterator[tuple[str, list[str]]]:
             file["grid"] = field
             file["level"] = step.clip(*np.quantile(step, [0.004, 0.996]))  # So that it needs folds.
     yield "steps", ["-r", "--max-error", "0.05"]
+
+
+def write_instrument_files(folder: Path) -> Iterator[tuple[str, list[str]]]:
+    field, sound = walk(20, 24), music(1500, 2) / 20
+    images = fits.HDUList([fits.PrimaryHDU(field), fits.ImageHDU((field * 3000 + 30000).astype("u2"))])
+    images.writeto(folder / "a.fits", checksum=True)
+    images.writeto(folder / "a.fits.gz")
+    for name in ("a.nii", "a.nii.gz"):
+        nibabel.save(nibabel.Nifti1Image(walk(6, 9, 11), np.eye(4)), folder / name)
+    signals = [edfio.BdfSignal(sound[::step, 0].astype(float), 100 // step, label=f"EEG {step}") for step in (1, 2)]
+    edfio.Bdf(signals, annotations=[edfio.EdfAnnotation(1, None, "blink")]).write(folder / "a.bdf")
+    sound.tofile(folder / "a.sigmf-data")
+    fields = {"core:datatype": "cf32_le"}
+    (folder / "a.sigmf-meta").write_text(json.dumps({"global": fields}))
+    sigmf.SigMFFile(data_file=folder / "a.sigmf-data", global_info=fields).archive(folder / "a.sigmf")
+    for name in ("a.fits", "a.fits.gz", "a.nii", "a.nii.gz", "a.bdf", "a.sigmf", "a.sigmf-data"):
+        yield name, ["--set", "*:snr=30"]
 
 
 def command(*arguments: object, folder: Path = FOLDER) -> bytes:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnlpzip.codec.bitstream.wire import Reader, Writer
-from nnlpzip.container.parts import DecodedArray, DecodedPart, Part
+from nnlpzip.container.parts import ArraySpec, DecodedArray, DecodedPart, Part
 from nnlpzip.errors import CorruptError, InputError
 from nnlpzip.filetypes.audio.bitstreams import check_recording
 from nnlpzip.filetypes.audio.id3 import id3_size
@@ -93,19 +93,26 @@ def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
         _write_file(header, n_original_rows, array, parts, sink)
 
 
+def can_convert(spec: ArraySpec) -> bool:
+    has_fields = 0 < spec.sample_rate <= NO_SIZE and 0 < _n_channels(spec) <= _MAX_CHANNELS
+    return spec.dtype.kind in "iuf" and spec.dtype.itemsize <= 8 and len(spec.shape) in (1, 2) and has_fields
+
+
+def _n_channels(spec: ArraySpec) -> int:
+    return (*spec.shape, 1, 1)[1] or 0
+
+
 def convert(array: DecodedArray, sink: Sink) -> None:
     """Write a recording of any other format as a plain WAV."""
     spec = array.spec
-    n_channels = (*spec.shape, 1, 1)[1] or 0
-    has_fields = 0 < spec.sample_rate <= NO_SIZE and 0 < n_channels <= _MAX_CHANNELS
-    if spec.dtype.kind not in "iuf" or spec.dtype.itemsize > 8 or len(spec.shape) not in (1, 2) or not has_fields:
+    if not can_convert(spec):
         raise CorruptError("a recording does not match its description")
     is_signed_byte = spec.dtype == np.int8  # WAV's bytes are unsigned.
     dtype = np.dtype(np.uint8) if is_signed_byte else spec.dtype.newbyteorder("<")
     slabs = ((region, slab.astype(dtype, copy=False)) for region, slab in array.slabs)
     if is_signed_byte:
         slabs = ((region, slab ^ 0x80) for region, slab in slabs)
-    header = WavHeader.plain(dtype.kind, value_bytes(spec), n_channels, spec.sample_rate)
+    header = WavHeader.plain(dtype.kind, value_bytes(spec), _n_channels(spec), spec.sample_rate)
     _write_file(header, -1, DecodedArray(replace(spec, dtype=dtype), slabs), iter(()), sink)
 
 

@@ -4,26 +4,25 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits
-from nnlpzip.codec.bitstream.wire import Reader, Writer
+from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.container.parts import ArraySource, ArraySpec, DecodedArray, DecodedPart, Part, Region, blocks
-from nnlpzip.errors import CorruptError, import_extra
+from nnlpzip.errors import import_extra
 from nnlpzip.filetypes.base import Intake, Outlet, StoreExactly
 from nnlpzip.filetypes.datasets import provenance
 from nnlpzip.filetypes.datasets.attributes import Attributes
 from nnlpzip.filetypes.datasets.netcdf_header import NetcdfHeader, mark_lossy
-from nnlpzip.filetypes.datasets.netcdf_records import Column
 from nnlpzip.filetypes.datasets.variables import Declaration, Interpreter, is_relevant
 from nnlpzip.filetypes.integers import n_values
-from nnlpzip.filetypes.plain import MIN_VALUES, array_at, concatenate, next_array, next_bytes, row_bytes
+from nnlpzip.filetypes.plain import MIN_VALUES, array_at, next_bytes, row_bytes
+from nnlpzip.filetypes.records import Column, Records
 from nnlpzip.system.streams import Sink, Source
 
 _LIBRARY_LOCK = threading.Lock()  # The netCDF library is not thread-safe.
-_MAX_FILE_BYTES = 1 << 50
 _EXACT = ArrayTraits(exact=True)
 
 
@@ -45,11 +44,9 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
     end = _checked_end(fixed, records, source.size or 0, n_records * record_bytes)
     coded = [variable for variable in fixed if n_values(variable.spec) >= MIN_VALUES] + records
     intake.lossy_arrays += (each.spec for each in coded if not each.is_exact and interpreter.may_be_lossy(each))
-    description = Writer()
-    for value in (n_records, record_bytes):
-        description.varint(value)
+    layout = Records(n_records, record_bytes)
     source.seek(0)
-    yield bytes(description)
+    yield bytes(layout.pack())
     for variable in fixed:
         if n_values(variable.spec) >= MIN_VALUES:
             yield from source.chunks(variable.start - source.position)
@@ -57,7 +54,7 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
     if records:
         yield from source.chunks(records[0].start - source.position)
         yield b""
-        yield from _record_arrays(source, records, record_bytes, interpreter)
+        yield from _record_arrays(source, records, layout, interpreter)
         source.seek(end)
     intake.notes += interpreter.notes()
     yield from source.chunks()
@@ -75,45 +72,18 @@ def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
 
     with sink.as_path() as path:
         with path.open("w+b") as stream:
-            _write(noted(), stream)
+            Records.unpack(Reader(next_bytes(parts))).write_file(noted(), stream)
         targets = {array.spec.name: provenance.lossy_target(array) for array in arrays}
         lossy = {name: target for name, target in targets.items() if target}
         if lossy:
             mark_lossy(path, lossy)
 
 
-def _write(parts: Iterator[DecodedPart], stream: BinaryIO) -> None:
-    description = Reader(next_bytes(parts))
-    n_records = description.varint(_MAX_FILE_BYTES)
-    record_bytes = description.varint(_MAX_FILE_BYTES)
-    if n_records * record_bytes >= _MAX_FILE_BYTES:
-        raise CorruptError("a netCDF file's records are too large")
-    if n_records:
-        concatenate(iter(lambda: next(parts, b""), b""), Sink(stream))
-        _write_records(parts, stream, n_records, record_bytes)
-    concatenate(parts, Sink(stream))
-
-
-def _write_records(parts: Iterator[DecodedPart], stream: BinaryIO, n_records: int, record_bytes: int) -> None:
-    start = stream.tell()
-    n_filled_bytes = 0
-    while n_filled_bytes < record_bytes:
-        array = next_array(parts)
-        spec = array.spec
-        column = Column(spec, start + n_filled_bytes, record_bytes)
-        n_filled_bytes += row_bytes(spec)
-        if spec.shape[:1] != (n_records,) or spec.fortran or spec.sample_bytes or n_filled_bytes > record_bytes:
-            raise CorruptError("a netCDF variable does not fit the file's records")
-        for region, slab in array.slabs:
-            column.write(stream, region, slab)
-    stream.seek(start + n_records * record_bytes)
-
-
 def _record_arrays(
-    source: Source, records: list[_Variable], record_bytes: int, interpreter: Interpreter
+    source: Source, records: list[_Variable], layout: Records, interpreter: Interpreter
 ) -> Iterator[ArraySource]:
     def reader(start: int, spec: ArraySpec) -> Callable[[Region], np.ndarray]:
-        return functools.partial(Column(spec, start, record_bytes).read, source)
+        return functools.partial(Column(spec, start, layout).read, source)
 
     for variable in records:
         yield _array(variable, interpreter, functools.partial(reader, variable.start))
