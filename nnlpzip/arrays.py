@@ -52,6 +52,7 @@ class ArrayTraits:
     excerpt: bool = False  # A block of a longer array, such as a table's column, whose other values are unknown.
     time_axis: int | None = None  # As the user stated it, counted from the first axis.
     channel_names: tuple[str, ...] = ()  # Of the first channels, in capitals.
+    signal_labels: tuple[str, ...] = ()  # Of all the channels, if `--set` knows them as it does arrays.
     relative_slack: float = 1.0  # As `ArraySource.slack`, for the default's bound on each value's relative error.
 
     @property

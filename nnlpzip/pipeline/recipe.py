@@ -37,21 +37,30 @@ class Recipe:
         targets = (self.settings.target, *(target for _, target in self.overrides))
         return not self.settings.code and any(target.metric == "bits" for target in targets)
 
-    def target_for(self, name: str) -> Target:
+    def target_for(self, name: str, labels: tuple[str, ...] = ()) -> Target:
         """A variable answers to its own name, to that with its groups, and to those after its member's path.
 
-        The target lists the channels that are asked for, whether or not the array has them.
+        The target lists the channels that are asked for, whether or not the array has them. If its channels have
+        `labels`, wildcards go by those and not by its name.
         """
-        names = {name, name.lstrip("/"), name.rpartition("/")[2], self.path, f"{self.path}/{name.lstrip('/')}"}
+        names = self._names_of(name)
+        signals = [self._names_of(label) for label in labels]
         target = self.settings.target
         for pattern, override in self.overrides:
-            if any(matches(one, pattern) for one in names):
+            numbers = [str(number) for number, signal in enumerate(signals) if _any_matches(signal, pattern)]
+            is_whole = (pattern in names or len(numbers) == len(signals)) if signals else _any_matches(names, pattern)
+            if is_whole:
                 self.matched.add(pattern)
                 target = override
                 continue
+            if numbers:
+                target = replace(
+                    target, channels=(*target.channels, ChannelTarget(",".join(numbers), override, pattern))
+                )
+                continue
             parts = _WITH_CHANNELS.fullmatch(pattern)
             array, channels = (parts["array"], parts["channels"]) if parts else ("", pattern)
-            if any(matches(one, array) for one in names) if array else not name:
+            if _any_matches(names, array) if array else not name:
                 target = replace(target, channels=(*target.channels, ChannelTarget(channels, override, pattern)))
         return target
 
@@ -101,7 +110,10 @@ class Recipe:
         return self.with_target(target).settings
 
     def _target_of(self, array: ArraySource) -> Target:
-        return self.target_for(array.spec.name) if self.overrides else self.settings.target
+        return self.target_for(array.spec.name, array.traits.signal_labels) if self.overrides else self.settings.target
+
+    def _names_of(self, name: str) -> set[str]:
+        return {name, name.lstrip("/"), name.rpartition("/")[2], self.path, f"{self.path}/{name.lstrip('/')}"}
 
     def _with_time_axis(self, array: ArraySource, time_axis: int) -> ArraySource:
         """A recording's file says where time is, so it has no other time axis than its first."""
@@ -123,6 +135,10 @@ class Recipe:
         if found and len(array.spec.shape) == 1:
             return found[-1].target
         return replace(target, channels=tuple(found))
+
+
+def _any_matches(names: set[str], pattern: str) -> bool:
+    return any(matches(name, pattern) for name in names)
 
 
 def _numbered(choice: ChannelTarget, array: ArraySource) -> ChannelTarget | None:

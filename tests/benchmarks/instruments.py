@@ -39,7 +39,7 @@ def write_files(folder: Path, n_values: int) -> None:
     channels = values.reshape(N_CHANNELS, -1)
     np.save(folder / "channels.npy", np.ascontiguousarray((channels.T * 500).astype("i2")))
     for name, file, signal in (("a.edf", edfio.Edf, edfio.EdfSignal), ("a.bdf", edfio.Bdf, edfio.BdfSignal)):
-        file([signal(row.astype(float), RATE, label=f"EEG {n}") for n, row in enumerate(channels)]).write(folder / name)
+        file([signal(row.astype(float), RATE, physical_range=(-65, 65)) for row in channels]).write(folder / name)
     np.save(folder / "iq.npy", values.view("c8"))
     values.tofile(folder / "a.sigmf-data")
     recording = sigmf.SigMFFile(data_file=folder / "a.sigmf-data", global_info={"core:datatype": "cf32_le"})

@@ -143,6 +143,12 @@ def test_every_type_through_files_and_pipes(cli, small_frames, name):
     )
 
 
+@pytest.mark.parametrize("name", ["a.fits", "a.nii.gz", "a.bdf", "a.sigmf"])
+def test_a_correction_file_gives_the_original(cli, name):
+    data = MAKERS[name]()
+    assert round_trip(cli, name, data, "--snr", 30, "--correction")[0].read_bytes() == data
+
+
 def test_an_archive_of_all_restores_without_the_libraries(cli, monkeypatch):
     Path("study").mkdir()
     for name, make in MAKERS.items():
@@ -323,6 +329,31 @@ def test_edf_as_pyedflib_reads_it(cli, small_frames, name):
             assert signal.sample_rate == 100 and np.array_equal(signal, after.readSignal(1, digital=True))
     result = cli("d", f"{name}.nlz", "--range", "1:2", "-o", "part")
     assert result.code and "--range cannot cut" in result.stderr and not Path("part").exists()
+
+
+@pytest.mark.parametrize(("kind", "signal"), [(edfio.Edf, edfio.EdfSignal), (edfio.Bdf, edfio.BdfSignal)])
+def test_like_signals_are_coded_together_and_answer_to_their_labels(cli, small_frames, kind, signal):
+    labels = ["Fp1", "Fp2", "Cz", "Button", "O2", "Trigger", "EMG"]
+    volts = sound(3000, 7).T * 50 + 100
+    volts[3] = np.arange(3000) // 70 % 3 + 70
+    kind(
+        [signal(row, 300, label=label, physical_range=(-9, 200)) for row, label in zip(volts, labels, strict=True)]
+    ).write("a")
+    data = Path("a").read_bytes()
+    assert list(arrays_of(data)) == ["Fp1..O2", "Trigger", "EMG"] and rebuilt(data) == data
+
+    def errors(*options):
+        back, _ = round_trip(cli, "a.edf", data, *options)
+        with pyedflib.EdfReader("a.edf") as before, pyedflib.EdfReader(str(back)) as after:
+            return np.array([np.abs(before.readSignal(n) - after.readSignal(n)) for n in range(7)])
+
+    largest = errors("--max-error", 2, "--set", "Fp*:max-error=0.5", "--set", "Fp2:lossless").max(1)
+    bounds = np.array([0.5, 0, 2, 0, 2, 0, 2])
+    assert np.all((0.9 * bounds <= largest) & (largest <= bounds))
+    with nnlpzip.open("a.edf.nlz", name="Fp1..O2") as group, pyedflib.EdfReader("a.edf") as before:
+        assert np.array_equal(group[:, 1], before.readSignal(1, digital=True))
+    shares = (errors("--set", "Cz:rel-error=1%") / np.maximum(volts, 1)).max(1)
+    assert np.flatnonzero(shares).tolist() == [2] and shares[2] <= 0.01
 
 
 @pytest.mark.parametrize(("n_declared", "n_cut", "n_records"), [(-1, 0, 10), (10, 7, 9), (4, 0, 4)])

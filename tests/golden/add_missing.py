@@ -35,7 +35,19 @@ from nnlpzip.training.model_file import serialise
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 # No library's version changes their bytes.
-WRITTEN_BY_US = (".wav", ".npy", ".raw", ".csv", ".safetensors", ".fits", ".nii", ".bdf", ".sigmf", ".sigmf-data")
+WRITTEN_BY_US = (
+    ".wav",
+    ".npy",
+    ".raw",
+    ".csv",
+    ".safetensors",
+    ".fits",
+    ".nii",
+    ".bdf",
+    ".edf",
+    ".sigmf",
+    ".sigmf-data",
+)
 
 
 def noise(*shape: int) -> np.ndarray:
@@ -261,11 +273,14 @@ def write_instrument_files(folder: Path) -> Iterator[tuple[str, list[str]]]:
         nibabel.save(nibabel.Nifti1Image(walk(6, 9, 11), np.eye(4)), folder / name)
     signals = [edfio.BdfSignal(sound[::step, 0].astype(float), 100 // step, label=f"EEG {step}") for step in (1, 2)]
     edfio.Bdf(signals, annotations=[edfio.EdfAnnotation(1, None, "blink")]).write(folder / "a.bdf")
+    edfio.Edf([edfio.EdfSignal(row, 100, physical_range=(-2, 2)) for row in sound.T.astype(float)]).write(
+        folder / "a.edf"
+    )
     sound.tofile(folder / "a.sigmf-data")
     fields = {"core:datatype": "cf32_le"}
     (folder / "a.sigmf-meta").write_text(json.dumps({"global": fields}))
     sigmf.SigMFFile(data_file=folder / "a.sigmf-data", global_info=fields).archive(folder / "a.sigmf")
-    for name in ("a.fits", "a.fits.gz", "a.nii", "a.nii.gz", "a.bdf", "a.sigmf", "a.sigmf-data"):
+    for name in ("a.fits", "a.fits.gz", "a.nii", "a.nii.gz", "a.bdf", "a.edf", "a.sigmf", "a.sigmf-data"):
         yield name, ["--set", "*:snr=30"]
 
 

@@ -1,5 +1,6 @@
-"""EDF and BDF, and their + forms. Each signal is a run, of which every record holds a share."""
+"""EDF and BDF, and their + forms. A run is a signal or several like ones, and every record holds a share of it."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -12,8 +13,10 @@ from nnlpzip.arrays import ArrayTraits, Kind
 from nnlpzip.container.parts import ArraySpec, Part
 from nnlpzip.filetypes.audio.pcm import recording_spec
 from nnlpzip.filetypes.base import Intake, StoreExactly
+from nnlpzip.filetypes.datasets.coordinates import Coordinates
 from nnlpzip.filetypes.instruments import runs
 from nnlpzip.filetypes.instruments.runs import Run, RunLayout, Scaling, whole_rate
+from nnlpzip.filetypes.instruments.signal_blocks import MAX_BLOCK_VALUES
 from nnlpzip.filetypes.records import Records
 from nnlpzip.system.streams import Source
 
@@ -42,13 +45,12 @@ _SIGNAL_FIELDS = {
     "n_samples": 8,
     "reserved": 32,
 }
+_RANGES = ("physical_min", "physical_max", "digital_min", "digital_max")
 _ANNOTATIONS = re.compile(r"[EB]DF Annotations", re.IGNORECASE)
 _EVENTS = re.compile(
     r"status|trig|\btrg|\bsti(m|[\W\d_]|$)|mark|\bmkr|event|sync|\bttl|annot|counter|hypno|stage|boolean|digital ?in",
     re.IGNORECASE,
 )
-
-_STREAM = ArrayTraits(Kind.STREAM)
 
 Fields = dict[str, str]
 
@@ -71,22 +73,45 @@ def _layout(source: Source) -> RunLayout:
     if sample_bytes == 2 and file["reserved"].startswith(("24BIT", "BDF")):
         raise ValueError("it claims to be both EDF and BDF")
     signals = _read_fields(source, _SIGNAL_FIELDS, n_signals)
+    for number, signal in enumerate(signals):
+        signal["label"] = signal["label"] or f"signal{number}"
     widths = [int(signal["n_samples"]) * sample_bytes for signal in signals]
     if min(widths) < 1:
         raise ValueError("a signal has no samples")
     start = source.position
     records = Records(_count_records(int(file["n_records"]), (source.size or 0) - start, sum(widths)), sum(widths))
     layout = RunLayout(records=records)
-    for number, (signal, width) in enumerate(zip(signals, widths, strict=True)):
-        name = signal["label"] or f"signal{number}"
-        if _ANNOTATIONS.fullmatch(name):
-            text = ArraySpec(np.dtype("u1"), (records.count, width), name)
-            layout.runs.append(Run(text, start, exact_because="annotations"))
-        else:
-            spec = _signal_spec(name, width // sample_bytes, sample_bytes, records.count, _number(file["seconds"]))
-            layout.runs.append(Run(spec, start, _scaling(signal), traits=_STREAM, exact_because=_role(signal)))
-        start += width
+    for group in _groups(signals):
+        layout.runs.append(_run(group, start, sample_bytes, records.count, _number(file["seconds"])))
+        start += len(group) * int(group[0]["n_samples"]) * sample_bytes
     return layout
+
+
+def _groups(signals: list[Fields]) -> Iterator[list[Fields]]:
+    """Neighbours that are sampled and scaled alike. Coded together, they take a third or so fewer bytes."""
+    for _, neighbours in itertools.groupby(signals, _likeness):
+        alike = list(neighbours)
+        most = max(MAX_BLOCK_VALUES // int(alike[0]["n_samples"]), 1)
+        yield from (alike[first : first + most] for first in range(0, len(alike), most))
+
+
+def _likeness(signal: Fields) -> object:
+    """One that stays exact is like no other."""
+    return object() if _role(signal) else (signal["n_samples"], signal["dimension"], *map(signal.get, _RANGES))
+
+
+def _run(group: list[Fields], start: int, sample_bytes: int, n_records: int, seconds: float) -> Run:
+    first = group[0]
+    n_samples = int(first["n_samples"])
+    if _ANNOTATIONS.fullmatch(first["label"]):
+        text = ArraySpec(np.dtype("u1"), (n_records, n_samples * sample_bytes), first["label"])
+        return Run(text, start, exact_because=_role(first))
+    labels = tuple(signal["label"] for signal in group) if len(group) > 1 else ()
+    name = f"{labels[0]}..{labels[-1]}" if labels else first["label"]
+    rate = whole_rate(n_samples / seconds) if seconds > 0 else 0
+    spec = replace(recording_spec("i", sample_bytes, "<", n_records * n_samples, len(group), rate), name=name)
+    traits = ArrayTraits(Kind.STREAM, signal_labels=labels)
+    return Run(spec, start, _scaling(first), traits=traits, exact_because=_role(first))
 
 
 def _read_fields(source: Source, widths: dict[str, int], count: int) -> list[Fields]:
@@ -108,14 +133,9 @@ def _count_records(n_declared: int, n_bytes: int, record_bytes: int) -> int:
     return min(n_declared, n_whole) if n_declared > 0 else n_whole
 
 
-def _signal_spec(name: str, n_samples: int, sample_bytes: int, n_records: int, seconds: float) -> ArraySpec:
-    rate = whole_rate(n_samples / seconds) if seconds > 0 else 0
-    return replace(recording_spec("i", sample_bytes, "<", n_records * n_samples, 1, rate), name=name)
-
-
 def _scaling(signal: Fields) -> Scaling:
     """In fractions, so that an offset of zero comes out as zero."""
-    numbers = [_number(signal[field]) for field in ("physical_min", "physical_max", "digital_min", "digital_max")]
+    numbers = [_number(signal[field]) for field in _RANGES]
     try:
         physical_min, physical_max, digital_min, digital_max = map(Fraction, map(str, numbers))
         scale = (physical_max - physical_min) / (digital_max - digital_min)
@@ -125,6 +145,10 @@ def _scaling(signal: Fields) -> Scaling:
 
 
 def _role(signal: Fields) -> str:
+    if _ANNOTATIONS.fullmatch(signal["label"]):
+        return "annotations"
+    if Coordinates([]).include(signal["label"], {}):
+        return "coordinates"
     if any(_EVENTS.search(signal[field]) for field in ("label", "transducer", "dimension")):
         return "status and triggers"
     is_logarithmic = signal["dimension"] == "Filtered" or "LN[" in signal["prefiltering"]  # EDF's way to hold floats.

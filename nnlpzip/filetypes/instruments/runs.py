@@ -3,7 +3,6 @@
 Every byte outside the runs is kept. The runs get the rules of netCDF's variables.
 """
 
-import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,19 +10,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nnlpzip.arrays import ArrayTraits, Kind
+from nnlpzip.arrays import ArrayTraits
 from nnlpzip.codec.bitstream.constants import SAFE_INTEGER
 from nnlpzip.codec.bitstream.wire import Reader
 from nnlpzip.container.parts import ArraySource, ArraySpec, DecodedArray, DecodedPart, Part, Region, blocks
 from nnlpzip.errors import ArgumentError
 from nnlpzip.filetypes.base import Intake, Outlet, StoreExactly
 from nnlpzip.filetypes.datasets.variables import Declaration, Interpreter
-from nnlpzip.filetypes.instruments import seals
+from nnlpzip.filetypes.instruments import seals, signal_blocks
 from nnlpzip.filetypes.instruments.seals import Seal
 from nnlpzip.filetypes.integers import n_values
 from nnlpzip.filetypes.plain import MIN_VALUES, array_at, concatenate, next_bytes, value_bytes
-from nnlpzip.filetypes.records import Column, Records
+from nnlpzip.filetypes.records import Records
 from nnlpzip.limits import MAX_RANK
+from nnlpzip.settings import ChannelTarget, Target
 from nnlpzip.system.streams import Sink, Source
 
 _PLATEAU_SHARE = 0.01  # Zeros stay zero from this share on, as in every array.
@@ -117,7 +117,7 @@ def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
         concatenate(noted(), sink)
         return
     with sink.as_path() as path, path.open("w+b") as stream:
-        records.write_file(noted(), stream)
+        records.write_file((signal_blocks.as_stored(part, records) for part in noted()), stream)
         if any(array.accuracy() for array in arrays):
             seals.renew(checksums, stream)
 
@@ -151,8 +151,8 @@ class _RunJudge:
     def __init__(self, source: Source, intake: Intake, runs: list[Run], records: Records) -> None:
         self._source = source
         self._records = records
-        self._target_for = intake.target_for
-        self._interpreter = Interpreter([_declaration(run) for run in runs], [], intake.target_for)
+        self._target_for = {run.spec.name: _target_of(run, intake) for run in runs}.__getitem__
+        self._interpreter = Interpreter([_declaration(run) for run in runs], [], self._target_for)
         self._labels = self._labels_among(runs) if records.count else set()
         lossy = (run for run in runs if not self._why_exact(run))
         intake.lossy_arrays += (run.spec for run in lossy if self._interpreter.may_be_lossy(_declaration(run)))
@@ -166,7 +166,7 @@ class _RunJudge:
                 self._interpreter.left_alone.add(spec.name, reason)
             return ArraySource(spec, read, replace(run.traits, exact=True), rereadable=True, unit=_unit(run))
         declaration = _declaration(run, _common_zero(run, read))
-        meaning = self._interpreter.meaning(declaration, lambda: map(read, blocks(spec)))
+        meaning = self._interpreter.meaning(declaration, lambda: _slabs(run, read))
         traits = replace(run.traits, fill_values=meaning.traits.fill_values, exact=meaning.traits.exact)
         return replace(meaning, traits=traits).array(spec, read)
 
@@ -175,7 +175,7 @@ class _RunJudge:
 
     def _reader(self, run: Run) -> ReadRegion:
         if self._records.count:
-            return functools.partial(Column(run.spec, run.start, self._records).read, self._source)
+            return signal_blocks.reader(self._source, run.spec, run.start, self._records)
         self._source.seek(run.start)
         read = array_at(self._source, run.spec, run.traits).read
         convert = run.convert
@@ -198,7 +198,10 @@ class _RunJudge:
         return self._target_for(run.spec.name).named
 
     def _labels_among(self, runs: list[Run]) -> set[str]:
-        """Interleaved runs are the channels of one recording, so a general target spares its labels and clocks."""
+        """Interleaved runs are the channels of one recording, so a general target spares its labels and clocks.
+
+        The codec finds those that share a run with other signals.
+        """
         channels = [run for run in runs if not run.exact_because]
         found = {run.spec.name for run in channels if self._has_general_target(run) and self._holds_labels(run)}
         return found if len(found) < len(channels) else set()
@@ -210,12 +213,26 @@ class _RunJudge:
     def _holds_labels(self, run: Run) -> bool:
         from nnlpzip.codec.encoder.specials.columns import ColumnWatch
 
-        watch = ColumnWatch(1, np.float32, n_values(run.spec))  # Interleaved samples have at most 24 bits.
-        for block in map(self._reader(run), blocks(run.spec)):
-            watch.add(block.astype(np.float32), slice(None), planar=True)
+        watch = ColumnWatch(len(run.traits.signal_labels) or 1, np.float32, run.spec.shape[0])
+        for block in _slabs(run, self._reader(run)):
+            watch.add(block.astype(np.float32, order="C"), slice(None), planar=False)  # They have at most 24 bits.
             if watch.is_done:
                 return False
-        return bool(watch.verdict(Kind.STREAM).any())
+        return bool(watch.found.all())
+
+
+def _target_of(run: Run, intake: Intake) -> Target:
+    """Only to judge it by. For a run of several signals, it lists every target that one of them may have."""
+    labels = run.traits.signal_labels
+    if not labels:
+        return intake.target_for(run.spec.name)
+    targets = list(dict.fromkeys(map(intake.target_for, (*labels, run.spec.name))))
+    leading = max(targets, key=lambda target: (target.metric != "lossless", target.by_name))
+    return replace(leading, channels=tuple(ChannelTarget("", one) for target in targets for one in target.all_targets))
+
+
+def _slabs(run: Run, read: ReadRegion) -> Iterator[np.ndarray]:
+    return map(read, blocks(run.spec, signal_blocks.MAX_BLOCK_VALUES))
 
 
 def _unit(run: Run) -> float:
@@ -239,7 +256,7 @@ def _common_zero(run: Run, read: ReadRegion) -> int | None:
     if zero is None or run.spec.dtype.kind not in "iu":
         return None
     n_zeros = n_blanks = 0
-    for block in map(read, blocks(run.spec)):
+    for block in _slabs(run, read):
         n_zeros += int(np.count_nonzero(block == zero))
         n_blanks += 0 if run.blank is None else int(np.count_nonzero(block == run.blank))
     return zero if n_zeros >= _PLATEAU_SHARE * (n_values(run.spec) - n_blanks) else None
