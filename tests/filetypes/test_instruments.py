@@ -352,6 +352,8 @@ def test_like_signals_are_coded_together_and_answer_to_their_labels(cli, small_f
     assert np.all((0.9 * bounds <= largest) & (largest <= bounds))
     with nnlpzip.open("a.edf.nlz", name="Fp1..O2") as group, pyedflib.EdfReader("a.edf") as before:
         assert np.array_equal(group[:, 1], before.readSignal(1, digital=True))
+    report = json.loads(cli("compare", "--json", "a.edf", "a.edf.nlz").stdout)
+    assert [channel["name"] for channel in report["files"][0]["arrays"][0]["channels"]] == labels[:5]
     shares = (errors("--set", "Cz:rel-error=1%") / np.maximum(volts, 1)).max(1)
     assert np.flatnonzero(shares).tolist() == [2] and shares[2] <= 0.01
 

@@ -54,6 +54,7 @@ class ArrayErrors:
     dtype: np.dtype
     shape: tuple[int, ...]
     is_stream: bool
+    labels: tuple[str, ...] = ()  # Of the channels, if the file gives any.
     channels: dict[tuple[int, int], Errors] = field(default_factory=dict)  # By channel, then real or imaginary.
     n_specials_changed: int = 0
     is_exact: bool = True
@@ -64,7 +65,8 @@ class ArrayErrors:
     @classmethod
     def for_pair(cls, pair: ArrayPair) -> "ArrayErrors":
         is_stream = len(pair.shape) == 1 or (len(pair.shape) == 2 and pair.layout.planar)
-        return cls(pair.original.spec.name, pair.original.spec.dtype, pair.shape, is_stream)
+        spec = pair.original.spec
+        return cls(spec.name, spec.dtype, pair.shape, is_stream, pair.original.traits.signal_labels)
 
     def add(self, block: Block) -> None:
         self.n_specials_changed += block.n_specials_changed
@@ -101,6 +103,8 @@ class ArrayErrors:
         return sum(self.channels.values(), Errors())
 
     def channel_name(self, key: tuple[int, int]) -> str:
+        if self.labels:
+            return self.labels[key[0]]
         words = [f"channel {key[0]}"] if max(self.channels)[0] else []
         return " ".join([*words, ("real", "imaginary")[key[1]]] if self.dtype.kind == "c" else words)
 
