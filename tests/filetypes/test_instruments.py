@@ -358,6 +358,14 @@ def test_like_signals_are_coded_together_and_answer_to_their_labels(cli, small_f
     assert np.flatnonzero(shares).tolist() == [2] and shares[2] <= 0.01
 
 
+def test_signals_that_each_repeat_stay_small(cli):
+    rows = [np.resize(np.random.default_rng(period).normal(size=period), 9000) for period in (161, 167, 171, 173)]
+    edfio.Edf([edfio.EdfSignal(row, 300, physical_range=(-9, 9)) for row in rows]).write("a")
+    data = Path("a").read_bytes()
+    assert round_trip(cli, "a.edf", data)[0].read_bytes() == data
+    assert Path("a.edf.nlz").stat().st_size < len(data) / 20
+
+
 @pytest.mark.parametrize(("n_declared", "n_cut", "n_records"), [(-1, 0, 10), (10, 7, 9), (4, 0, 4)])
 def test_edf_with_a_wrong_count_of_records(n_declared, n_cut, n_records):
     data = edf_bytes()

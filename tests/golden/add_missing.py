@@ -198,6 +198,7 @@ def arrays() -> dict[str, Callable[[], bytes]]:
         "stored-text": (np.array(["some", "words", "here"] * 40), {}),
         "stored-shuffled": (np.random.default_rng(0).integers(0, 999, 300).astype("m8[s]") * 256, {}),
         "stored-times": (np.arange("2020", "2021", dtype="M8[D]"), {}),
+        "stored-columns": (np.column_stack([np.resize(noise(n), 3000) for n in (61, 67, 71)]), {"lossless": True}),
         "stored-narrow": (np.random.default_rng(0).integers(-(2**23), 2**23, 200, "i4"), {}),
         "masked-array": (np.ma.masked_greater(field, 1), {"snr": 30}),
         "fortran": (np.asfortranarray(volume), {"snr": 30}),

@@ -20,6 +20,7 @@ class Form(IntEnum):
     SHUFFLED = 3  # The first byte of every value, then the second, and so on.
     DIFFERENCES = 4  # Shuffled differences between neighbours, taken as little-endian unsigned integers.
     NARROW = 5  # Integers less the least of them, in fewer bytes: 24-bit noise.
+    COLUMNS = 6  # As PACKED, with the first axis fastest: channels that each repeat in their own way.
 
 
 def items_of(values: np.ndarray) -> np.ndarray:
@@ -89,6 +90,9 @@ def decode(reader: Reader, shape: tuple[int, ...], dtype: np.dtype, model: bytes
     if form == Form.NARROW:
         return _widen(reader, count, dtype).reshape(shape)
     items = items_of(values)
+    if form == Form.COLUMNS:
+        _unpack(reader.rest(), Form.PACKED, items)
+        return np.ascontiguousarray(values.reshape(shape[::-1]).T).reshape(shape)
     if form in (Form.RAW, Form.CONSTANT):
         n_stored = count if form == Form.RAW else 1
         items[:] = np.frombuffer(reader.take(n_stored * dtype.itemsize), np.uint8).reshape(-1, dtype.itemsize)

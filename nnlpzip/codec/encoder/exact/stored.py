@@ -38,6 +38,9 @@ def encode(values: np.ndarray, effort: Effort) -> bytes:
     if values.dtype.kind in "iu" and values.itemsize > 1:
         trials[Form.NARROW] = narrow(values)
     best = min(trials, key=lambda form: len(trials[form]))
+    if best == Form.PACKED and values.ndim == 2 and len(values) > values.shape[1] > 1:  # Whole values repeat.
+        trials[Form.COLUMNS] = pack(items_of(values.T), Form.PACKED, levels[effort])
+        best = min(best, Form.COLUMNS, key=lambda form: len(trials[form]))
     return bytes([Codec.STORED, best]) + trials[best]
 
 
