@@ -1,6 +1,7 @@
 """Every error that nnlpzip raises on purpose. Each message is written for the user."""
 
 import importlib
+import os
 from types import ModuleType
 
 
@@ -45,6 +46,12 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise MissingExtraError(
-            f"{purpose} needs {module.partition('.')[0]}; in the nnlpzip checkout, run: pip install '.[{extra}]'"
-        ) from error
+        raise MissingExtraError(f"{purpose} needs {module.partition('.')[0]}; {_how_to_install(extra)}") from error
+
+
+def _how_to_install(extra: str) -> str:
+    """Once nnlpzip is installed, from wherever, pip takes its extras from what it has recorded."""
+    parent = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    if os.path.isfile(os.path.join(parent, "pyproject.toml")):  # It runs from its source tree.
+        return f"in {parent}, run: pip install '.[{extra}]'"
+    return f"run: pip install 'nnlpzip[{extra}]'"

@@ -26,6 +26,9 @@ def test_a_wheel_holds_the_whole_package_and_runs_outside_the_checkout(tmp_path)
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=True)
     assert result.stdout.startswith(b"\x8eNZ")
     assert os.fsencode(site / "nnlpzip" / "archive" / "tree.py") in result.stderr
+    script = "from nnlpzip.errors import import_extra; import_extra('absent', 'hdf5', 'this')"
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True)
+    assert b"this needs absent; run: pip install 'nnlpzip[hdf5]'" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
@@ -18,6 +18,8 @@ from nnlpzip.system.streams import CHUNK_BYTES, Sink, Source
 
 Restore = Callable[[Sink], MemberSummary]  # Writes one member.
 Fingerprint = tuple[int, int]  # A file's size and CRC-32.
+# What file systems round times to: nothing, NTFS's 100 ns, 1 us, exFAT's 10 ms, 1 s and FAT's 2 s.
+_TIME_STEPS_NS = (1, 100, 10**3, 10**7, 10**9, 2 * 10**9)
 
 
 class Destination:
@@ -29,11 +31,19 @@ class Destination:
     def __init__(self, stream: BinaryIO, *, as_wav: bool = False) -> None:
         self.as_wav = as_wav
         self._stream = stream
+        self._paths: set[str] = set()
 
     def write(self, start: MemberStart, restore: Restore) -> MemberSummary | None:
+        if start.node != Node.FILE:
+            return None
+        if start.path in self._paths:
+            raise ArgumentError(f"a later {start.path} replaces the one written; name the archive, do not pipe it")
         sink = Sink(self._stream)
         with contextlib.suppress(Abandoned):
-            return restore(sink) if start.node == Node.FILE else None
+            summary = restore(sink)
+            if start.path:
+                self._paths.add(start.path)
+            return summary
         if sink.position:
             raise CorruptError(f"{start.path or 'the member'} is unfinished, and part of it has been written")
         return None
@@ -51,12 +61,22 @@ class Destination:
 
 class FileDestination(Destination):
     def __init__(
-        self, path: Path, like: os.stat_result | None, *, replace: bool, partial: bool, as_wav: bool = False
+        self,
+        path: Path,
+        like: os.stat_result | None,
+        *,
+        replace: bool,
+        partial: bool,
+        as_wav: bool = False,
+        dated: bool = True,
     ) -> None:
-        """`like` gives the mode and time. `partial` says that even exact samples may not be the whole original."""
+        """`like` gives the mode, and if `dated` the time. `partial` says that even exact samples may not be the whole
+        original."""
         self._output = OutputFile(path, replace=replace, private=like is not None)
         super().__init__(self._output.stream, as_wav=as_wav)
-        self._like, self._partial = like, partial
+        self._mode = like.st_mode & 0o777 if like else None
+        self._mtime_ns = like.st_mtime_ns if like and dated else None
+        self._partial = partial
         self._summaries: list[MemberSummary] = []
 
     def write(self, start: MemberStart, restore: Restore) -> MemberSummary | None:
@@ -76,7 +96,7 @@ class FileDestination(Destination):
     def finish(self) -> None:
         if self._summaries:
             spare_original(self._output, self._summaries, partial=self._partial)
-            self._output.commit(*((self._like.st_mode & 0o777, self._like.st_mtime_ns) if self._like else ()))
+            self._output.commit(self._mode, self._mtime_ns)
 
     def close(self) -> None:
         self._output.discard()
@@ -88,31 +108,48 @@ class FolderDestination(Destination):
     isolates_members = True
 
     def __init__(
-        self, root: Path, archive: os.stat_result | None, observer: Observer, *, replace: bool, partial: bool
+        self,
+        root: Path,
+        archive: os.stat_result | None,
+        observer: Observer,
+        *,
+        replace: bool,
+        partial: bool,
+        resume: bool = False,
     ) -> None:
+        """`archive` is None for a pipe. With `resume`, what an earlier run has written is left as it is."""
+        self._resume = resume
         self._archive = archive
         self._root, self._observer, self._replace, self._partial = root, observer, replace, partial
         self._folders: dict[Path, bool] = {}  # Those known to be real, and whether they were made here.
-        self._later: list[tuple[Path, MemberStart]] = []
+        self._later: dict[Path, MemberStart] = {}
+        # On a pipe, nothing says beforehand that a later member will replace one. So it may replace what was written
+        # here, and files that were there before are replaced only at the end.
+        self._written: set[Path] = set()
+        self._held: dict[Path, OutputFile] = {}
 
     def write(self, start: MemberStart, restore: Restore) -> MemberSummary | None:
         """A member that cannot be written is reported, and the rest go on."""
         if not start.path:
             raise ArgumentError("a single file is joined to an archive here; write both to stdout with -c")
-        try:
-            if (path := self.path_of(start)) is None:
-                self._observer.fail(start.path, "refused: its path leads outside the folder")
-            elif start.node == Node.FILE:
-                return self._write_file(path, start, restore)
-            else:
-                if start.node == Node.FOLDER:
-                    self._make_folder(path)
-                self._later.append((path, start))
-        except Abandoned:
-            pass
-        except (OSError, ArgumentError, MissingExtraError) as error:
-            self._observer.fail(os.fspath(self._root / start.path), error)
+        if start.node != Node.FILE:
+            self.write_node(start)
+            return None
+        with self._reporting(start), contextlib.suppress(Abandoned):
+            return self._write_file(self._plain_path(start), start, restore)
         return None
+
+    def write_node(self, start: MemberStart) -> None:
+        """A folder or a link."""
+        with self._reporting(start):
+            path = self._plain_path(start)
+            self._forget(path)
+            if path in self._written:
+                self._written.remove(path)
+                path.unlink()
+            if start.node == Node.FOLDER:
+                self._make_folder(path)
+            self._later[path] = start
 
     def path_of(self, start: MemberStart) -> Path | None:
         """The member's path, with real folders leading to it; None if the path is not a plain one."""
@@ -129,23 +166,63 @@ class FolderDestination(Destination):
 
     def finish(self) -> None:
         """Links come last, so that nothing is written through one; then the folders' times, which writing changes."""
-        for path, start in sorted(reversed(self._later), key=lambda later: later[1].node == Node.FOLDER):
+        for path, output in self._held.items():
+            try:
+                output.take_name()
+            except OSError as error:
+                self._observer.fail(os.fspath(path), error)
+        for path, start in sorted(reversed(self._later.items()), key=lambda later: later[1].node == Node.FOLDER):
             try:
                 if start.node == Node.LINK:
                     self._make_link(path, start)
-                elif self._folders[path]:
+                elif self._folders[path] or (self._resume and path != self._root):
                     set_attributes(path, start.mode, start.mtime_ns)
             except (OSError, ValueError, OverflowError) as error:
                 self._observer.fail(os.fspath(path), error)
 
-    def _write_file(self, path: Path, start: MemberStart, restore: Restore) -> MemberSummary:
+    def close(self) -> None:
+        for output in self._held.values():
+            output.discard()
+
+    @contextlib.contextmanager
+    def _reporting(self, start: MemberStart) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ArgumentError, MissingExtraError) as error:
+            self._observer.fail(os.fspath(self._root / start.path), error)
+
+    def _plain_path(self, start: MemberStart) -> Path:
+        path = self.path_of(start)
+        if path is None:
+            raise ArgumentError("refused: its path leads outside the folder")
+        return path
+
+    def _forget(self, path: Path) -> None:
+        """Drop what was still to be done for an earlier member of that path."""
+        self._later.pop(path, None)
+        if path in self._held:
+            self._held.pop(path).discard()
+
+    def _write_file(self, path: Path, start: MemberStart, restore: Restore) -> MemberSummary | None:
+        if self._resume and not self._replace and has_time(path, start.mtime_ns):
+            return None
         if self._replace and self._archive and path.exists() and os.path.samestat(path.lstat(), self._archive):
             raise ArgumentError("it is the archive itself")
-        with OutputFile(path, replace=self._replace, private=True) as output:
+        is_ours = path in self._written
+        with contextlib.ExitStack() as stack:
+            output = stack.enter_context(OutputFile(path, replace=self._replace or is_ours, private=True))
             summary = restore(Sink(output.stream, output.working_path))
-            if self._replace:
+            self._forget(path)
+            was_there = output.replacing and not is_ours
+            if was_there:
                 spare_original(output, [summary], partial=self._partial)
-            output.commit(start.mode & 0o777, start.mtime_ns)  # Never set-user-ID: the archive may be a stranger's.
+            output.complete(start.mode & 0o777, start.mtime_ns)  # Never set-user-ID: the archive may be a stranger's.
+            if was_there and self._archive is None:
+                self._held[path] = output
+                stack.pop_all()
+            else:
+                output.take_name()
+                self._written.add(path)
         return summary
 
     def _make_folder(self, path: Path) -> None:
@@ -160,6 +237,8 @@ class FolderDestination(Destination):
             self._folders[path] = False
 
     def _make_link(self, path: Path, start: MemberStart) -> None:
+        if self._resume and path.is_symlink() and os.readlink(path) == start.link_target:
+            return
         if self._replace and path.is_symlink():  # A link never takes the place of a file: that may be an original.
             path.unlink()
         path.symlink_to(start.link_target)
@@ -188,6 +267,14 @@ def spare_original(output: OutputFile, summaries: list[MemberSummary], *, partia
     output.stream.flush()
     if not _have_same_bytes(path, output.working_path):
         raise ArgumentError(f"{path} {problem}; name another output with -o")
+
+
+def has_time(path: Path, mtime_ns: int) -> bool:
+    """Whether it is a file that was given that time, as nearly as its file system can hold it."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    held_ns = path.stat().st_mtime_ns
+    return any(held_ns % step == 0 and abs(held_ns - mtime_ns) < step for step in _TIME_STEPS_NS)
 
 
 def is_original(path: Path, *originals: Fingerprint) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from nnlpzip.archive.events import Observer
 from nnlpzip.container.bodies import MemberStart, Node
 from nnlpzip.container.formats import Format
-from nnlpzip.errors import InputChangedError
+from nnlpzip.errors import ArgumentError, InputChangedError
 from nnlpzip.system.changes import check_unchanged
 
 SUFFIX = ".nlz"
@@ -53,12 +53,15 @@ class TreeEntry:
         return MemberStart(Format.STORED, self.name, node, stat.S_IMODE(mode), self.status.st_mtime_ns, link_target)
 
 
-def walk(roots: list[Path], observer: Observer) -> Iterator[TreeEntry]:
+def walk(roots: list[Path], observer: Observer, *, are_joined: bool = True) -> Iterator[TreeEntry]:
     """Everything in the roots, in order of name. Links are followed only if they are roots.
 
-    The names in a lone folder are relative to it; otherwise each root keeps its own last name.
+    The names in a lone folder are relative to it; otherwise each root keeps its own last name, which must be
+    unique if they `are_joined` in one archive or folder.
     """
     names = ["." if len(roots) == 1 and root.is_dir() else Path(os.path.abspath(root)).name or "." for root in roots]
+    if len(set(names)) < len(roots) and are_joined:
+        raise ArgumentError("two inputs have the same last name, so they would collide in the output")
     waiting = [(root, name, True) for root, name in zip(reversed(roots), reversed(names), strict=True)]
     while waiting:
         path, name, follow = waiting.pop()

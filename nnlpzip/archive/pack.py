@@ -49,8 +49,9 @@ def compress_source(
     observer: Observer,
     raw: RawLayout | None = None,
     sidecar: Sink | None = None,
+    watch: Callable[[MemberSummary], None] | None = None,
 ) -> MemberSummary:
-    """Write one stream. Each frame is flushed, so that it outlives a crash of this process."""
+    """Write one stream. Each frame is flushed, so that it outlives a crash of this process. `watch` sees each step."""
     writer = StreamWriter(sink.write, recipe.settings.model, sidecar=sidecar)
     for piece in run_in_order(file_jobs(source, MemberStart(), recipe, raw), recipe.workers):
         if isinstance(piece, Note):
@@ -59,6 +60,8 @@ def compress_source(
         writer.write(piece, final=isinstance(piece, MemberEnd))
         sink.flush()
         observer.advance(n_input_bytes(piece))
+        if watch:
+            watch(writer.summary)
     writer.summary.n_bytes = writer.n_bytes
     return writer.summary
 

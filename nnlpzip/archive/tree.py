@@ -1,4 +1,4 @@
-"""Compresses folders: into one archive, or each file into an .nlz beside it."""
+"""Compresses folders: into one archive, or each file into an .nlz of its own."""
 
 import os
 import stat
@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from nnlpzip.archive.entries import TreeEntry, compressed_path
+from nnlpzip.archive.entries import TreeEntry
 from nnlpzip.archive.events import Observer
 from nnlpzip.archive.members import MemberCoder, Result
 from nnlpzip.archive.pack import Note, n_input_bytes
@@ -33,8 +33,8 @@ class Packer(Protocol):
 
 
 class ArchivePacker:
-    def __init__(self, sink: Sink, model: bytes | None, *, sidecar: Sink | None = None) -> None:
-        self.writer = StreamWriter(sink.write, model, sidecar=sidecar)
+    def __init__(self, sink: Sink, model: bytes | None, *, sidecar: Sink | None = None, origin: int = 0) -> None:
+        self.writer = StreamWriter(sink.write, model, sidecar=sidecar, origin=origin)
         self.summaries: list[MemberSummary] = []
         self._inside = False
 
@@ -50,11 +50,12 @@ class ArchivePacker:
             self._inside = False
 
 
-class BesidePacker:
+class FileByFilePacker:
     """Takes regular files only. One that cannot be written is reported, and the rest go on."""
 
     def __init__(
         self,
+        outputs: dict[Path, Path],
         model: bytes | None,
         observer: Observer,
         check: Callable[[Path, PairedOutput], None],
@@ -63,7 +64,8 @@ class BesidePacker:
         replace: bool,
         sidecars: bool = False,
     ) -> None:
-        """`check` sees each finished output before it takes its name."""
+        """`outputs` has a path for each input. `check` sees each finished output before it takes its name."""
+        self._outputs = outputs
         self._check = check
         self._sidecars = sidecars
         self._model, self._observer, self._done, self._replace = model, observer, done, replace
@@ -72,7 +74,7 @@ class BesidePacker:
     def write(self, entry: TreeEntry, piece: Piece) -> None:
         try:
             if isinstance(piece, MemberStart):
-                path = compressed_path(entry.path)
+                path = self._outputs[entry.path]
                 sidecar = sidecar_path(path) if self._sidecars else None
                 output = PairedOutput(path, sidecar, replace=self._replace, private=True)
                 self._open = output, StreamWriter(output.stream.write, self._model, sidecar=sink_of(output.sidecar))
@@ -85,7 +87,7 @@ class BesidePacker:
                     self._open, writer.summary.n_bytes = None, writer.n_bytes
                     self._done(entry.path, writer.summary)
         except (OSError, NnlpzipError) as error:
-            self._observer.fail(os.fspath(compressed_path(entry.path)), error)
+            self._observer.fail(os.fspath(self._outputs[entry.path]), error)
             self.abandon()
 
     def abandon(self) -> None:

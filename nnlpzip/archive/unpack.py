@@ -9,6 +9,7 @@ from functools import partial
 
 from nnlpzip.archive.destinations import Destination, Restore
 from nnlpzip.archive.events import Observer
+from nnlpzip.container.appended import current_members, leave_unfinished_append, replaced_among, replaced_members
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
 from nnlpzip.container.catalog import final_length
 from nnlpzip.container.formats import STORED_PART_BYTES, Format
@@ -44,9 +45,14 @@ class Unpacker:
     workers: Workers = ONE_THREAD
     selection: Selection = field(default_factory=Selection)
 
+    def __post_init__(self) -> None:
+        if note := leave_unfinished_append(self.source):
+            self.observer.note(self.source.name, note)
+
     def restore(self, open_destination: OpenDestination) -> list[MemberSummary]:
         """In a folder, a member that fails is reported, and the rest go on."""
         n_rows = final_length(self.source)
+        self.selection = replace(self.selection, replaced=replaced_members(self.source))
         with closing(self._members()) as members:
             first = next(members, None)
             if first is None:
@@ -57,18 +63,22 @@ class Unpacker:
                 else:
                     summaries = [self._write(one, destination, n_rows) for one in itertools.chain([first], members)]
                     destination.finish()
-        return [summary for summary in summaries if summary]
+        return current_members([summary for summary in summaries if summary])
 
     def test(self) -> list[MemberSummary]:
         """Decode everything, and write nothing."""
         with closing(self._members()) as members:
-            return [summary for member in members if (summary := member.finish()).ending != Ending.ABANDONED]
+            summaries = [member.finish() for member in members]
+        return current_members([summary for summary in summaries if summary.ending != Ending.ABANDONED])
 
     def salvage(self, open_destination: OpenDestination) -> list[MemberSummary]:
         """Restore all that is intact. Each piece of damage is reported as a failure."""
         self.source.as_path()
         members = find_remains(self.source, partial(self.observer.fail, self.source.name))
         is_archive = any(member.number or (member.start and member.start.path) for member in members)
+        finished = [one.start for one in members if one.start and one.end and one.end.ending != Ending.ABANDONED]
+        self.selection = replace(self.selection, replaced=replaced_among(finished))
+        finished_paths = {start.path for start in finished if start.path}
         summaries = []
         with closing(open_destination(is_archive)) as destination:
             for member in members:
@@ -76,6 +86,8 @@ class Unpacker:
                 if is_archive and not start.path:
                     continue  # From an .nlz file that a damaged member stored.
                 if self.selection.wants(start) and not (member.end and member.end.ending == Ending.ABANDONED):
+                    if member.end is None and start.path in finished_paths:  # It must not replace a whole one.
+                        start = replace(start, path=f"{start.path}.partial")
                     summaries.append(self._salvage_member(member, start, destination))
             destination.finish()
         return [summary for summary in summaries if summary]

@@ -15,6 +15,7 @@ from nnlpzip.archive.unpack import restore_member
 from nnlpzip.arrays import ArrayTraits, Kind
 from nnlpzip.checks.arrays import ArrayPair
 from nnlpzip.container.accuracy import Accuracy
+from nnlpzip.container.appended import replaced_members
 from nnlpzip.container.bodies import MemberStart, Node
 from nnlpzip.container.catalog import Catalog, final_length
 from nnlpzip.container.formats import Format
@@ -106,13 +107,16 @@ def file_pairs(
     workers: Workers,
     sidecar: SidecarChoice = False,
 ) -> Iterator[FilePair]:
-    """`original_of` sees every member. Files for which it gives None are passed over."""
+    """`original_of` sees every member that no later one replaces. Files for which it gives None are passed over."""
     coded_names = cache(partial(_coded_names, compressed))
     with Source.open(compressed) as source, tempfile.TemporaryDirectory() as folder:
         restored = Path(folder) / "restored"
         attach_sidecar(source, sidecar)
         n_rows = final_length(source)
+        replaced = replaced_members(source)
         for member in read_members(source, workers):
+            if member.start.offset in replaced:
+                continue
             if (original := original_of(member.start)) is None or member.start.node != Node.FILE:
                 continue
             starts: list[int] = []

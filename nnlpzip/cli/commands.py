@@ -1,5 +1,6 @@
 """The options and help of `c`, `d`, `t` and `info`. The work is done in the modules that each imports."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from nnlpzip.cli.options import (
     Files,
     Force,
     Output,
+    OutputText,
     Quiet,
     Stdout,
     Threads,
@@ -26,14 +28,15 @@ from nnlpzip.errors import ArgumentError
 
 def compress(
     files: Files = None,
-    output: Output = None,
+    output: OutputText = None,
     stdout: Stdout = False,
     force: Force = False,
     quiet: Quiet = False,
     recursive: Annotated[
         bool,
-        typer.Option("--recursive", "-r", help="Take folders: with -o or -c as one archive, otherwise file by file."),
+        typer.Option("--recursive", "-r", help="Take folders: file by file, or with -o FILE or -c as one archive."),
     ] = False,
+    append: Annotated[bool, typer.Option("--append", help="Add to the archive that -o names.")] = False,
     threads: Threads = None,
     snr: Annotated[float | None, option("--snr", "DB", "Error this far below the deviation. Default: 50.")] = None,
     psnr: Annotated[float | None, option("--psnr", "DB", "Error this far below the range.")] = None,
@@ -101,7 +104,9 @@ def compress(
     settings = make_settings(
         target, model, time_axis=time_axis, effort=effort, device=device, code=code, lift=lift, bottleneck=bottleneck
     )
-    is_archive = recursive and (stdout or output is not None)
+    output_path = None if output is None else Path(output)
+    into_folder = output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))
+    is_archive = recursive and (stdout or output is not None) and not into_folder
     sidecar = sidecar_choice(
         correction or None, correction_file, is_many=not is_archive and _are_many(files, recursive)
     )
@@ -109,8 +114,10 @@ def compress(
     sizes = None if shape is None else parse_shape(shape)
     sample_rate = 0 if rate is None else parse_rate(rate)
     layout = None if raw is None else RawLayout(raw, channels, sizes, skip or 0, sample_rate)
-    job = Compression(Console(quiet=quiet), output, stdout, force, threads, recipe, layout, verify, correction_file)
-    raise typer.Exit(job.run_tree(files or []) if recursive else job.run(files or ["-"]))
+    job = Compression(
+        Console(quiet=quiet), output_path, stdout, force, threads, recipe, layout, verify, correction_file
+    )
+    raise typer.Exit(job.run(files or [], recursive=recursive, append=append, into_folder=into_folder))
 
 
 def decompress(
@@ -119,7 +126,9 @@ def decompress(
     stdout: Stdout = False,
     force: Force = False,
     quiet: Quiet = False,
-    recursive: Annotated[bool, typer.Option("--recursive", "-r", help="Take every .nlz file in folders.")] = False,
+    recursive: Annotated[
+        bool, typer.Option("--recursive", "-r", help="Take every .nlz file in folders. -o FOLDER mirrors the tree.")
+    ] = False,
     threads: Threads = None,
     only: Annotated[
         list[str] | None, option("--only", "PATTERN", "Only these members of an archive: 'run3/*'. Repeatable.")
@@ -167,6 +176,7 @@ def test(
 def info(
     files: Files = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each file.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also show how the frames are coded.")] = False,
 ) -> None:
     """Show what a file holds, and the quality reached.
 
@@ -174,7 +184,7 @@ def info(
     """
     from nnlpzip.cli.info import show_files
 
-    raise typer.Exit(show_files(files or ["-"], Console(), as_json=as_json))
+    raise typer.Exit(show_files(files or ["-"], Console(), as_json=as_json, verbose=verbose))
 
 
 def _are_many(files: list[str] | None, recursive: bool) -> bool:

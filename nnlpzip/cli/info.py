@@ -12,8 +12,11 @@ from nnlpzip.cli.console import Console, format_size, printable
 from nnlpzip.cli.plumbing import display_name, ending_on_closed_pipe, open_source
 from nnlpzip.cli.report import EXACT, LOSSY, describe, fidelity, format_accuracy, format_ratio, rule_words
 from nnlpzip.cli.sidecars import describe_pair, matching_sidecar
+from nnlpzip.cli.words import kind_words, target_words, type_words
+from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.container import payloads
 from nnlpzip.container.accuracy import Accuracy
+from nnlpzip.container.appended import current_members, leave_unfinished_append
 from nnlpzip.container.bodies import Ending, MemberStart, Node
 from nnlpzip.container.formats import Format
 from nnlpzip.container.items import StoredFrame, read_summaries
@@ -24,18 +27,20 @@ from nnlpzip.system.streams import Source
 MAX_PLANS_SHOWN = 3
 
 
-def show_files(names: list[str], console: Console, *, as_json: bool) -> int:
+def show_files(names: list[str], console: Console, *, as_json: bool, verbose: bool = False) -> int:
     with ending_on_closed_pipe():
         for name in names:
             with console.attempting(display_name(name)), open_source(name) as source:
-                members = read_summaries(source, _plan)
+                if note := leave_unfinished_append(source):
+                    console.note(source.name, note)
+                members = read_summaries(source, _plan if as_json or verbose else _chosen_codec)
                 sidecar = None
                 with console.attempting(display_name(name)):
                     sidecar = matching_sidecar(source.path) if source.path else None
                 if as_json:
-                    print(json.dumps(_file_facts(source, members) | _sidecar_facts(sidecar)))
+                    print(json.dumps(_file_facts(source, current_members(members)) | _sidecar_facts(sidecar)))
                 else:
-                    lines = chain(_lines(source, members), _sidecar_lines(sidecar, source, members))
+                    lines = chain(_lines(source, members, verbose), _sidecar_lines(sidecar, source, members))
                     print("\n".join(map(printable, lines)))
     return int(console.failed)
 
@@ -49,13 +54,25 @@ def _plan(frame: StoredFrame) -> str:
         return f"shared by {shared.n_users}: {plan}" if shared else plan
 
 
+def _chosen_codec(frame: StoredFrame) -> str:
+    """Only what users know of: sharing among files, a published system, or a model."""
+    if frame.place.spec.empty:
+        return ""
+    if frame.step:
+        return _plan(frame).partition(":")[0]
+    if frame.payload[:1] and frame.payload[0] in (Codec.PUBLISHED, Codec.BOTTLENECK):
+        return _plan(frame)
+    return "own model" * bool(frame.model)
+
+
 def _format_name(start: MemberStart) -> str:
     if start.node != Node.FILE:
         return start.node.name.lower()
     return Format(start.format).name.lower() if start.format <= max(Format) else f"format {start.format}"
 
 
-def _lines(source: Source, members: list[MemberSummary]) -> Iterator[str]:
+def _lines(source: Source, written: list[MemberSummary], verbose: bool) -> Iterator[str]:
+    members = current_members(written)
     yield f"{source.name}: {describe(members, source.position)}"
     for member in members:
         start = member.start
@@ -70,7 +87,18 @@ def _lines(source: Source, members: list[MemberSummary]) -> Iterator[str]:
                 kind += f", {format_accuracy(member.accuracy) if member.accuracy else fidelity([member])}"
         yield f"  {start.path or 'format'}: {kind}"
         for array in member.arrays:
-            yield f"    {_array_line(array)}"
+            yield f"    {_array_line(array, start.format, verbose)}"
+    if n_replaced := _n_files(written) - _n_files(members):
+        n_bytes = _n_bytes(written) - _n_bytes(members)
+        yield f"  ({n_replaced:,} replaced by later appends, in {format_size(n_bytes)})"
+
+
+def _n_files(members: list[MemberSummary]) -> int:
+    return sum(member.start.node == Node.FILE for member in members)
+
+
+def _n_bytes(members: list[MemberSummary]) -> int:
+    return sum(member.n_bytes for member in members)
 
 
 def _sidecar_lines(sidecar: Path | None, source: Source, members: list[MemberSummary]) -> Iterator[str]:
@@ -86,18 +114,23 @@ def _quality(accuracy: Accuracy | None) -> str:
     return format_accuracy(accuracy) if accuracy else "exact"
 
 
-def _array_line(array: ArraySummary) -> str:
+def _array_line(array: ArraySummary, file_format: int, verbose: bool) -> str:
     spec = array.spec
-    dtype = "structure" if spec.dtype.names else spec.dtype
-    words = [f"{dtype} {'x'.join(map(str, array.shape)) or 'scalar'}" + " (Fortran order)" * spec.fortran]
+    shape = f" {'x'.join(map(str, array.shape))}" * bool(array.shape) + " (Fortran order)" * spec.fortran
+    words = [kind_words(array, file_format) + shape, type_words(spec)]
     if spec.sample_rate and array.shape:
         words.append(f"{array.shape[0] / spec.sample_rate:.6g} s at {spec.sample_rate} Hz")
     if array.n_values:
         words.append(f"{8 * array.n_bytes / array.n_values:.2f} bits per sample")
-    plans = [plan for plan, _ in (array.plans or Counter()).most_common()]
+    plans = [plan for plan, _ in (array.plans or Counter()).most_common() if plan]
     shown = " | ".join(plans[:MAX_PLANS_SHOWN]) + " | ..." * (len(plans) > MAX_PLANS_SHOWN)
+    if array.accuracy and array.accuracy.terms:
+        words.append(f"made with {target_words(array.accuracy.terms.target)}")
     words += [_quality(array.accuracy), *rule_words([array])]
-    words += [f"{array.n_frames:,} frame{'s' * (array.n_frames > 1)} [{shown}]"]
+    if verbose:
+        words.append(f"{array.n_frames:,} frame{'s' * (array.n_frames > 1)} [{shown}]")
+    elif shown:
+        words.append(shown)
     return f"{spec.name}: " * bool(spec.name) + ", ".join(words)
 
 
@@ -155,6 +188,7 @@ def _array_facts(array: ArraySummary) -> dict[str, Any]:
         "fortran_order": array.spec.fortran,
         "sample_rate": array.spec.sample_rate or None,
         **_size_facts(array.n_sample_bytes, array.n_bytes, array.accuracy),
+        "kind": terms.kind.name.lower() if terms else None,
         "target": str(terms.target) if terms else None,
         **_rule_facts([array]),
         "frames": array.n_frames,

@@ -16,6 +16,9 @@ _MAX_RATE = 10**15  # A float still counts such samples exactly.
 
 Files = Annotated[list[str] | None, typer.Argument(metavar="FILE", hidden=True)]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", help="Write here.", readable=False)]
+OutputText = Annotated[  # As typed, since a path forgets a slash at its end.
+    str | None, typer.Option("--output", "-o", metavar="PATH", help="Write here. With -r, FOLDER/ mirrors the tree.")
+]
 Stdout = Annotated[bool, typer.Option("--stdout", "-c", help="Write to stdout.")]
 Force = Annotated[bool, typer.Option("--force", "-f", help="Replace existing outputs.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print errors only.")]

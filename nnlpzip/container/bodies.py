@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 from nnlpzip.codec.bitstream.wire import Reader, Writer
@@ -143,6 +143,7 @@ class MemberStart:
     mode: int = 0
     mtime_ns: int = 0
     link_target: str = ""
+    offset: int = field(default=-1, compare=False, kw_only=True)  # Of its record, if it was read from one.
 
     def pack(self) -> bytes:
         body = Writer()
@@ -157,16 +158,16 @@ class MemberStart:
         return bytes(body)
 
     @classmethod
-    def read(cls, reader: Reader) -> "MemberStart":
+    def read(cls, reader: Reader, offset: int = -1) -> "MemberStart":
         format = reader.varint(_MAX_FORMAT)
         if not reader.n_left:
-            return cls(format)
+            return cls(format, offset=offset)
         path = os.fsdecode(_read_name(reader))
         node = Node(reader.varint(max(Node)))
         mode = reader.varint(_MAX_MODE)
         mtime_ns = reader.signed(_MAX_MTIME_NS)
         link_target = os.fsdecode(_read_name(reader)) if node == Node.LINK else ""
-        return cls(format, path, node, mode, mtime_ns, link_target)
+        return cls(format, path, node, mode, mtime_ns, link_target, offset=offset)
 
 
 class Ending(IntEnum):

@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from nnlpzip.container.accuracy import Accuracy
+from nnlpzip.container.appended import current_members
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart, unpack_bytes
 from nnlpzip.container.formats import Format
 from nnlpzip.container.index import Entry, read_index
@@ -88,7 +89,7 @@ def _arrays_of(members: list[ListedMember]) -> list[ListedArray]:
 def arrays_in_memory(source: Source) -> list[ListedArray]:
     """Check and keep every record."""
     items = parse_items(read_records(source), source)
-    return _arrays_of(_list_items(items, lambda frame: frame.decode, lambda record: lambda: record))
+    return _arrays_of(current_members(_list_items(items, lambda frame: frame.decode, lambda record: lambda: record)))
 
 
 def final_length(source: Source) -> int | None:
@@ -119,10 +120,10 @@ class Catalog:
         self._shelf = Shelf(source, threaded=True)
         entries = read_index(source)
         if entries is not None:
-            self.members = list(self._list_entries(entries))
+            self.members = current_members(list(self._list_entries(entries)))
         else:
             items = parse_items(read_records(source, skim=True), source)
-            self.members = _list_items(items, self._decoder, self._reader)
+            self.members = current_members(_list_items(items, self._decoder, self._reader))
         self.arrays = _arrays_of(self.members)
 
     def _decoder(self, frame: StoredFrame) -> Callable[[], np.ndarray]:

@@ -4,7 +4,15 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from nnlpzip.codec.bitstream.wire import Reader, Writer
-from nnlpzip.container.records import CHECKSUM_BYTES, MIN_RECORD_BYTES, TYPE_BITS, TYPE_MASK, Type, read_record_at
+from nnlpzip.container.records import (
+    CHECKSUM_BYTES,
+    MIN_RECORD_BYTES,
+    TYPE_BITS,
+    TYPE_MASK,
+    Type,
+    is_pending,
+    read_record_at,
+)
 from nnlpzip.errors import CorruptError
 from nnlpzip.system.streams import Source
 
@@ -33,20 +41,41 @@ class IndexBuilder:
 
 
 def read_index(source: Source) -> list[Entry] | None:
-    """The entries, if the source is a file that holds one stream with an intact index. Otherwise, read it through."""
-    if source.size is None or source.size < MIN_RECORD_BYTES + _FOOTER_BYTES:
+    """The entries of a file's stream and of those appended to it, if all have intact indexes. Otherwise, read it
+    through. Offsets count from the start of the file, and numbers from that of each stream."""
+    if source.size is None:
         return None
-    source.seek(source.size - CHECKSUM_BYTES - _FOOTER_BYTES)
-    offset = int.from_bytes(source.read(_FOOTER_BYTES), "little")
-    source.seek(0)
+    streams: list[list[Entry]] = []
+    end = source.size
     try:
-        if offset < source.size:
-            record = read_record_at(source, offset, 0)
-            if record.type == Type.INDEX and offset + record.n_bytes == source.size:
-                return _parse(Reader(record.body[:-_FOOTER_BYTES]), offset)
+        while end or not streams:
+            entries = _entries_before(source, end)
+            if not entries:
+                return None
+            streams.append(entries)
+            end = entries[0].offset
+            source.seek(end)
+            if is_pending(source):
+                return None
     except CorruptError:
-        pass
-    return None
+        return None
+    finally:
+        source.seek(0)
+    return [entry for entries in reversed(streams) for entry in entries]
+
+
+def _entries_before(source: Source, end: int) -> list[Entry] | None:
+    """Those of the stream that ends there."""
+    if end < MIN_RECORD_BYTES + _FOOTER_BYTES:
+        return None
+    source.seek(end - CHECKSUM_BYTES - _FOOTER_BYTES)
+    offset = int.from_bytes(source.read(_FOOTER_BYTES), "little")
+    if offset >= end:
+        return None
+    record = read_record_at(source, offset, 0)
+    if record.type != Type.INDEX or offset + record.n_bytes != end:
+        return None
+    return _parse(Reader(record.body[:-_FOOTER_BYTES]), offset)
 
 
 def _parse(reader: Reader, index_offset: int) -> list[Entry] | None:
@@ -61,4 +90,7 @@ def _parse(reader: Reader, index_offset: int) -> list[Entry] | None:
         tile = (reader.varint(), reader.varint()) if type_number == Type.SAMPLES else ()
         entries.append(Entry(Type(type_number), offset, len(entries), *tile))
         offset += n_bytes
-    return entries if offset == index_offset else None
+    origin = index_offset - offset
+    if origin > 0:  # An appended stream.
+        return [entry._replace(offset=origin + entry.offset) for entry in entries]
+    return None if origin else entries

@@ -83,7 +83,7 @@ def parse_edge(record: Record) -> MemberStart | MemberEnd:
         raise CorruptError("this is not an .nlz file but a correction file; name the .nlz that it belongs to")
     with Naming(record):
         reader = Reader(record.body)
-        edge = MemberStart.read(reader) if record.type == Type.MEMBER else MemberEnd.read(reader)
+        edge = MemberStart.read(reader, record.offset) if record.type == Type.MEMBER else MemberEnd.read(reader)
         if reader.n_left:
             raise CorruptError("it has bytes left over")
         return edge
@@ -128,7 +128,7 @@ def parse_items(
 
 
 def read_summaries(source: Source, plan_of: Callable[[StoredFrame], str] | None = None) -> list[MemberSummary]:
-    """From the headers alone. Abandoned members are left out."""
+    """From the headers alone. Abandoned members are left out, but not those that later ones replace."""
     members: list[MemberSummary] = []
     for item in parse_items(read_records(source, skim=True), source):
         content = item.content

@@ -23,6 +23,8 @@ OLDEST_VERSION = 1  # That is still read.
 VERSION = 2  # That is written.
 SIGNATURE = MAGIC + bytes([VERSION])
 CHECKSUM_BYTES = 4
+# Stands for the first byte of a stream while that is being appended. Seven bits differ, so damage does not make it.
+PENDING = b"\xf1"
 
 # Three varints follow the signature: a word, the member's number and the record's. The word holds, from its lowest
 # bits, the type, the end marker and the body's size.
@@ -131,9 +133,25 @@ def read_records(source: Source, *, skim: bool = False, number: int = 0) -> Iter
         if record.number != number:
             raise CorruptError(missing_message(number, record))
         yield record
-        if record.last and not source.peek(1):
+        if record.last and is_at_end(source):
             return
         number = 0 if record.last else number + 1
+
+
+def is_at_end(source: Source) -> bool:
+    """After a stream: whether no other follows. What was appended since a file was opened does not count."""
+    if source.size is not None:
+        return source.position >= source.size or is_pending(source)
+    if source.peek(1) and is_pending(source):
+        for _ in source.chunks():  # Whoever writes to the pipe must not find it closed.
+            pass
+    return not source.peek(1)
+
+
+def is_pending(source: Source) -> bool:
+    """Whether an append that has not finished starts here."""
+    head = source.peek(len(MAGIC))
+    return head.startswith(PENDING) and MAGIC[len(PENDING) :].startswith(head[len(PENDING) :])
 
 
 def read_record(source: Source, number: int, *, skim: bool = False) -> Record:
@@ -218,6 +236,8 @@ def _check_signature(head: bytes, number: int, offset: int) -> None:
         if OLDEST_VERSION <= head[len(MAGIC)] <= VERSION:
             return
         problem = f"is damaged, or needs a newer nnlpzip: it is in format {head[len(MAGIC)]}"
+    elif offset == 0 and head.startswith(PENDING + MAGIC[len(PENDING) :]):
+        problem = "starts an append that has not finished, so the archive holds nothing yet"
     elif offset == 0:
         problem = "has no signature: this is not an .nlz file, or its start is damaged"
     elif number == 0:

@@ -15,6 +15,7 @@ from nnlpzip.container.records import (
     MAGIC,
     Record,
     Type,
+    is_at_end,
     label,
     missing_message,
     peek_record,
@@ -204,6 +205,8 @@ def intact_records(source: Source, complain: Complain) -> Iterator[Record]:
             if record.number != expected:
                 complain(missing_message(expected, record))
         yield record
+        if record.last and is_at_end(source):
+            return
         expected = 0 if record.last else record.number + 1
     if expected or not size:
         complain(f"the data ends before {label(expected, size)}")

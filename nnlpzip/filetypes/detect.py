@@ -6,6 +6,7 @@ import zlib
 from nnlpzip.container.formats import Format
 from nnlpzip.container.records import MAGIC
 from nnlpzip.errors import InputError
+from nnlpzip.filetypes.advice import KEEP_EXACTLY, advice_on, is_tar
 from nnlpzip.filetypes.audio.id3 import id3_size
 from nnlpzip.filetypes.base import StoreExactly
 from nnlpzip.filetypes.instruments.sigmf_names import is_dataset
@@ -48,11 +49,8 @@ _CONTROL_BYTES = rb"[\0-\x08\x0e-\x19\x1c-\x1f]"
 class UnknownFormatError(InputError):
     """The file holds no samples that we know of, which in an archive is nothing to remark on."""
 
-    def __init__(self, reason: str = "not a format that nnlpzip knows") -> None:
-        super().__init__(
-            f"{reason}. For headerless samples give their layout, as in --raw f32 --channels 8; "
-            "to keep other files exactly, archive their folder with -r"
-        )
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(". ".join(filter(None, (reason, advice, KEEP_EXACTLY))))
 
 
 def detect(source: Source) -> Format:
@@ -70,7 +68,7 @@ def detect(source: Source) -> Format:
     if (file_format := _gzipped_format(head)) is not None:
         return file_format
     is_text = not re.search(_CONTROL_BYTES, head)
-    if _holds_hdf5(source, head, is_text):
+    if not is_tar(head) and _holds_hdf5(source, head, is_text):  # A tar's first file lies where HDF5 might.
         return Format.HDF5
     if (file_format := _signed_format(first_bytes(source))) in _AFTER_ID3:
         return file_format
@@ -86,7 +84,7 @@ def detect(source: Source) -> Format:
             )
     if _starts(head, _WEAK_AUDIO):
         return Format.SOUNDFILE
-    raise UnknownFormatError
+    raise UnknownFormatError(*advice_on(head))
 
 
 def first_bytes(source: Source) -> bytes:

@@ -44,9 +44,12 @@ class Selection:
     patterns: tuple[str, ...] = ()  # None given: every member.
     span: Span | None = None
     matched: set[str] = field(default_factory=set)
+    replaced: frozenset[int] = frozenset()  # The offsets of members that later ones replace.
 
     def wants(self, start: MemberStart) -> bool:
         """A pattern that matches a folder takes all that is in it."""
+        if start.offset in self.replaced:
+            return False
         if not self.patterns:
             return True
         if not start.path:
@@ -60,9 +63,10 @@ class Selection:
 
 def select_items(source: Source, selection: Selection) -> Iterator[Item]:
     """What `parse_items` gives, less what is not selected. In a file, that is not even read."""
-    if not selection.patterns and not selection.span:
+    leaves_members_out = bool(selection.patterns or selection.replaced)
+    if not leaves_members_out and not selection.span:
         return parse_items(read_records(source), source)
-    if selection.patterns and (entries := read_index(source)) is not None:
+    if leaves_members_out and (entries := read_index(source)) is not None:
         items: Iterator[Item] = itertools.chain.from_iterable(_indexed_members(source, entries, selection))
     else:
         items = _wanted_members(parse_items(read_records(source, skim=True), source), selection)

@@ -67,14 +67,21 @@ class StreamWriter:
     """Takes `MemberStart`, parts and `MemberEnd` for each member; or, for a bare array, only its frames."""
 
     def __init__(
-        self, write: Callable[[bytes], object], model: bytes | None = None, *, sidecar: Sink | None = None
+        self,
+        write: Callable[[bytes], object],
+        model: bytes | None = None,
+        *,
+        sidecar: Sink | None = None,
+        origin: int = 0,
     ) -> None:
+        """`origin` is the size of the archive that the stream is appended to."""
         check_limit("the model's size in bytes", len(model or b""), MAX_MODEL_BYTES)
         self.n_bytes = 0
         self.summary = MemberSummary(MemberStart())  # Of the member being written, or the last.
         self._write = write
         self._sidecar = sidecar
         self._amendment = b""  # For the twin of the next record.
+        self._origin = origin
         self._model = model
         self._n_records = 0
         self._n_members = 0
@@ -113,7 +120,7 @@ class StreamWriter:
             self.close_with_index()
 
     def close_with_index(self) -> None:
-        body = self._index.pack(self.n_bytes)
+        body = self._index.pack(self._origin + self.n_bytes)
         check_limit("the size of the index in bytes", len(body), MAX_RECORD_BYTES)
         self.n_bytes += self._emit(Type.INDEX, body, last=True)
 

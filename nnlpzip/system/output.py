@@ -3,9 +3,15 @@
 import contextlib
 import errno
 import os
+import re
 import stat
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO, Self
+
+_KEPT_CHARACTERS = 50  # Of an output's name in that of its working file, which must not be too long.
+_WORKING_NAME = re.compile(r"(.+)\.[0-9a-f]{8}\.partial", re.DOTALL)
 
 
 class OutputFile:
@@ -38,6 +44,11 @@ class OutputFile:
         self.discard()
 
     def commit(self, mode: int | None = None, mtime_ns: int | None = None) -> None:
+        self.complete(mode, mtime_ns)
+        self.take_name()
+
+    def complete(self, mode: int | None, mtime_ns: int | None) -> None:
+        """The first half of `commit`, after which it can still be discarded."""
         self.stream.flush()
         if self.replacing:  # Or a power cut could leave neither the old file nor the new.
             os.fsync(self.stream.fileno())
@@ -45,6 +56,8 @@ class OutputFile:
                 mode = stat.S_IMODE(self.path.stat().st_mode) if self.path.is_file() else None
         self.stream.close()
         set_attributes(self.working_path, mode, mtime_ns)
+
+    def take_name(self) -> None:
         if self.working_path != self.path:
             if not self._replace and os.path.lexists(self.path):
                 raise self._exists()
@@ -84,5 +97,19 @@ def set_attributes(path: Path, mode: int | None, mtime_ns: int | None) -> None:
             os.chmod(path, mode)
 
 
+def remove_leftovers(outputs: Iterable[Path]) -> None:
+    """Remove the working files that a killed process left in place of those outputs."""
+    names: dict[Path, set[str]] = defaultdict(set)
+    for path in outputs:
+        names[path.parent].add(path.name)
+    for folder, wanted in names.items():
+        stems = {name[:_KEPT_CHARACTERS] for name in wanted}
+        with contextlib.suppress(OSError):
+            for name in os.listdir(folder):
+                match = _WORKING_NAME.fullmatch(name)
+                if match and match[1] in stems and name not in wanted:
+                    (folder / name).unlink()
+
+
 def _beside(path: Path) -> Path:
-    return path.with_name(f"{path.name[:50]}.{os.urandom(4).hex()}.partial")
+    return path.with_name(f"{path.name[:_KEPT_CHARACTERS]}.{os.urandom(4).hex()}.partial")

@@ -154,7 +154,7 @@ def test_targets_by_name(cli):
 def test_info(cli):
     assert cli("c", "signal.wav").code == 0
     text = cli("info", "signal.wav.nlz").stdout.decode()
-    assert "int16 44100x2, 2 s at 22050 Hz" in text and "lossy" in text
+    assert "stream 44100x2, 16-bit integers, 2 s at 22050 Hz" in text and "lossy" in text
     facts = json.loads(cli("info", "--json", stdin=Path("signal.wav.nlz").read_bytes()).stdout)
     assert [facts["original_bytes"], facts["compressed_bytes"]] == [
         Path(name).stat().st_size for name in ("signal.wav", "signal.wav.nlz")

@@ -98,7 +98,7 @@ def zipped(name: str, method: int) -> bytes:
 
 
 def test_other_zips():
-    with pytest.raises(InputError, match="not a format"):
+    with pytest.raises(InputError, match="a zip archive"):
         take_apart(zipped("word/document.xml", zipfile.ZIP_STORED))
     with pytest.raises(StoreExactly):
         take_apart(zipped("a.npy", zipfile.ZIP_BZIP2))

@@ -30,6 +30,7 @@ from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid
 from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.codec.encoder import search
 from nnlpzip.codec.encoder.task import Task
+from nnlpzip.container.records import PENDING
 from nnlpzip.settings import Settings, Target
 from nnlpzip.training.model_file import serialise
 
@@ -314,6 +315,14 @@ def add_pairs() -> None:
             np.save(PAIRS / f"{name}.npy", original)
 
 
+def appended_archive(folder: str) -> bytes:
+    """Three streams, of which the last replaces a member, and the start of a fourth that was never finished."""
+    for name, options in (("a.npy", []), ("a.wav", []), ("a.npy", ["--snr", "20"])):
+        command("c", "--append", name, "-o", "appended.nlz", *options, folder=Path(folder))
+    blob = Path(folder, "appended.nlz").read_bytes()
+    return blob + PENDING + blob[1:99]
+
+
 def main() -> None:
     add_pairs()
     recorded = json.loads(RECORD.read_text()) if RECORD.exists() else {}
@@ -322,6 +331,7 @@ def main() -> None:
             name: partial(command, "c", "-c", *flags, name, folder=scratch)
             for name, flags in write_files(Path(scratch))
         }
+        files["appended-archive"] = partial(appended_archive, scratch)
         for stem, make in (arrays() | files).items():
             if (path := FOLDER / f"{stem}.nlz").name not in recorded:
                 path.write_bytes(make())

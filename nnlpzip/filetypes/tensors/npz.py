@@ -11,6 +11,7 @@ from typing import IO, BinaryIO, cast
 from nnlpzip.arrays import ArrayTraits
 from nnlpzip.container.parts import ArraySpec, DecodedPart, Part
 from nnlpzip.errors import CorruptError, InputError
+from nnlpzip.filetypes.advice import FOR_CONTAINERS
 from nnlpzip.filetypes.base import Intake, Outlet, StoreExactly
 from nnlpzip.filetypes.detect import UnknownFormatError
 from nnlpzip.filetypes.integers import IntegerRule
@@ -93,7 +94,7 @@ def restore_arrays(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> 
 def _check_restorable(archive: zipfile.ZipFile) -> None:
     members = archive.infolist()
     if not members or not all(info.filename.endswith(".npy") for info in members):
-        raise UnknownFormatError
+        raise UnknownFormatError("it is a zip archive, and not of .npy files alone", FOR_CONTAINERS)
     if any(info.compress_type not in _METHODS or info.flag_bits & 1 or info.comment for info in members):
         raise StoreExactly("it has members that are encrypted, commented, or compressed other than by deflate")
     if len({info.filename for info in members}) < len(members):

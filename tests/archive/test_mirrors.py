@@ -1,0 +1,120 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from nnlpzip.archive.destinations import has_time
+
+
+@pytest.fixture(autouse=True)
+def card(work):
+    for folder in ("card/day1/deep", "card/empty"):
+        os.makedirs(folder)
+    shutil.copy("signal.wav", "card/day1")
+    shutil.copy("field.npy", "card/day1/deep")
+    Path("card/notes.txt").write_text("Words.\n")
+    Path("card/old.nlz").write_bytes(b"\x8eNZ and so on")
+    Path("card/latest").symlink_to("day1")
+    Path("card/day1").chmod(0o750)
+    for number, path in enumerate(Path("card").rglob("*")):
+        os.utime(path, ns=(0, 10**18 + number), follow_symlinks=False)
+
+
+def listing(root, *fields):
+    def facts(path):
+        held = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+        return held, *(getattr(path.lstat(), name) for name in ("st_mode", "st_mtime_ns", *fields))
+
+    return {path.relative_to(root).as_posix(): facts(path) for path in Path(root).rglob("*")}
+
+
+def test_the_tree_comes_back(cli):
+    before = listing("card")
+    assert cli("c", "-r", "card/", "-o", "disk/", "--lossless").code == 0
+    assert listing("disk").keys() == {name + ".nlz" * isinstance(held, bytes) for name, (held, *_) in before.items()}
+    assert cli("d", "-r", "disk", "-o", "out").code == 0
+    assert listing("out") == listing("card") == before
+
+
+@pytest.mark.parametrize("target", ["", "--lossless", "--rel-error 1%", "--bits 7.1234567", "--set 1:snr=20"])
+def test_both_ways_resume(cli, target):
+    shutil.copy("sensors.csv", "card")
+    shutil.copy("weather.nc", "card")
+    if "bits" in target:
+        for name in ("notes.txt", "old.nlz", "sensors.csv", "weather.nc"):
+            os.remove(f"card/{name}")
+    for command, lost in (
+        (f"c -r card -o disk/ {target}", "disk/day1/signal.wav.nlz"),
+        ("d -r disk -o out/", "out/day1/signal.wav"),
+    ):
+        assert cli(*command.split()).code == 0
+        root, _, name = lost.partition("/")
+        whole, kept = listing(root), listing(root, "st_ino")
+        os.rename(lost, f"{lost}.0123abcd.partial")
+        result = cli(*command.split())
+        assert (result.code, result.stderr.count("ratio")) == (0, 1) and "skipped" in result.stderr
+        assert listing(root) == whole
+        assert {path for path, facts in listing(root, "st_ino").items() if facts != kept[path]} <= {name}
+
+
+def test_corrections_go_into_the_mirror(cli):
+    for _ in range(2):
+        assert cli("c", "-r", "card", "-o", "disk/", "--correction", "--verify").code == 0
+    assert cli("d", "-r", "disk", "-o", "out").code == 0
+    assert listing("out") == listing("card")
+    assert cli("d", "-r", "disk", "-o", "lossy", "--no-correction").code == 0
+    assert "signal.wav: already exists" in cli("d", "-r", "disk", "-o", "lossy").stderr
+
+
+def test_resuming_is_not_misled(cli):
+    assert cli("c", "-r", "card", "-o", "disk/").code == 0
+    result = cli("c", "-r", "card", "-o", "disk", "--lossless")
+    assert result.code == 1 and result.stderr.count("another target, snr=50") == 2
+    status = os.stat("card/notes.txt")
+    Path("card/notes.txt").write_text("Other.\n")
+    os.utime("card/notes.txt", ns=(0, status.st_mtime_ns))
+    os.truncate("disk/day1/signal.wav.nlz", 999)
+    result = cli("c", "-r", "card", "-o", "disk")
+    assert result.code == 1 and "other contents than notes.txt" in result.stderr and "ends before" in result.stderr
+    assert cli("c", "-rf", "card", "-o", "disk").code == 0
+    assert cli("d", "-r", "disk/day1", "-o", "out", "--range", "0:1").code == 1  # The field is no recording.
+    assert "signal.wav: already exists" in cli("d", "-r", "disk/day1", "-o", "out").stderr
+
+
+def test_a_mirror_inside_the_tree_is_no_part_of_it(cli):
+    for _ in range(2):
+        assert cli("c", "-r", "card", "-o", "card/disk/").code == 0
+    assert not os.path.exists("card/disk/disk")
+    assert "one of the inputs" in cli("c", "-r", "card", "signal.wav", "-o", "card/").stderr
+
+
+def test_several_inputs_keep_their_names_and_archives_become_folders(cli):
+    assert cli("c", "-r", "card/day1", "field.npy", "-o", "disk/", "--lossless").code == 0
+    assert cli("c", "-r", "card", "-o", "disk/whole.nlz", "--lossless").code == 0
+    for _ in range(2):
+        assert cli("d", "-r", "disk", "-o", "out").code == 0
+    assert sorted(os.listdir("out")) == ["day1", "field.npy", "whole"]
+    assert listing("out/whole") == listing("card")
+
+
+def test_nothing_is_written_through_a_link_or_above_the_folder(cli, work):
+    for folder in ("disk", "outside", "box/out"):
+        os.makedirs(folder)
+    Path("disk/day1").symlink_to(work / "outside")
+    assert cli("c", "-rf", "card", "-o", "disk").code == 1
+    assert cli("c", "-r", "card", "-o", "disk/...nlz").code == 0
+    Path("outside/kept").write_text("kept")
+    Path("box/out/notes.txt").symlink_to(work / "outside/kept")
+    assert cli("d", "-rf", "disk", "-o", "box/out").code == 1
+    assert (os.listdir("outside"), os.listdir("box"), Path("outside/kept").read_text()) == (["kept"], ["out"], "kept")
+
+
+def test_a_folder_needs_r(cli):
+    assert "add -r" in cli("c", "signal.wav", "-o", "disk/").stderr and not os.path.exists("disk")
+
+
+@pytest.mark.parametrize(("held_ns", "is_same"), [(0, True), (1_230_000_000, True), (1_234_567_890, False)])
+def test_coarse_clocks(held_ns, is_same):
+    os.utime("signal.wav", ns=(0, 10**18 + held_ns))
+    assert has_time(Path("signal.wav"), 10**18 + 1_234_567_891) == is_same
