@@ -102,6 +102,19 @@ class FileDestination(Destination):
         self._output.discard()
 
 
+class ComparingDestination(FileDestination):
+    """Writes nothing, and raises unless the file that is there has the restored bytes."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, path.stat(), replace=True, partial=False)
+
+    def finish(self) -> None:
+        self._stream.flush()
+        if not _have_same_bytes(self._output.path, self._output.working_path):
+            problem = "is not what the correction gives, and may be the lossy copy"
+            raise ArgumentError(f"{self._output.path} {problem}; use -f to replace it")
+
+
 class FolderDestination(Destination):
     """Writes nothing outside its folder: paths cannot climb, and no link is followed, whoever made it."""
 
@@ -116,9 +129,14 @@ class FolderDestination(Destination):
         replace: bool,
         partial: bool,
         resume: bool = False,
+        trust_time: bool = True,
     ) -> None:
-        """`archive` is None for a pipe. With `resume`, what an earlier run has written is left as it is."""
+        """`archive` is None for a pipe. With `resume`, what an earlier run has written is left as it is.
+
+        Unless `trust_time`, that is compared first: a lossy copy has the same time as one with the correction.
+        """
         self._resume = resume
+        self._trust_time = trust_time
         self._archive = archive
         self._root, self._observer, self._replace, self._partial = root, observer, replace, partial
         self._folders: dict[Path, bool] = {}  # Those known to be real, and whether they were made here.
@@ -205,6 +223,10 @@ class FolderDestination(Destination):
 
     def _write_file(self, path: Path, start: MemberStart, restore: Restore) -> MemberSummary | None:
         if self._resume and not self._replace and has_time(path, start.mtime_ns):
+            if not self._trust_time:
+                with contextlib.closing(ComparingDestination(path)) as comparison:
+                    comparison.write(MemberStart(), restore)
+                    comparison.finish()
             return None
         if self._replace and self._archive and path.exists() and os.path.samestat(path.lstat(), self._archive):
             raise ArgumentError("it is the archive itself")

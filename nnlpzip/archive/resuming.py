@@ -33,8 +33,8 @@ def check_compressed(entry: TreeEntry, output: Path, recipe: Recipe | None) -> N
             raise ArgumentError(f"it was made with another target, {terms.target}; -f replaces it")
 
 
-def is_restored(compressed: Source, output: Path) -> bool:
-    """Whether `output` is the original, or a copy that has the time which restoring gives it."""
+def is_restored(compressed: Source, output: Path, *, trust_time: bool) -> bool:
+    """Whether `output` is the original, or with `trust_time` a copy that has the time which restoring gives it."""
     if compressed.path is None or not output.is_file():
         return False
     members = read_summaries(compressed)
@@ -42,7 +42,7 @@ def is_restored(compressed: Source, output: Path) -> bool:
     originals = [member.end.original for member in members if member.end and member.end.original]
     knows_original = len(originals) == len(members)
     must_be_original = knows_original and all(member.is_verbatim for member in members)
-    if not must_be_original and has_time(output, compressed.path.stat().st_mtime_ns):
+    if trust_time and not must_be_original and has_time(output, compressed.path.stat().st_mtime_ns):
         return True
     return knows_original and is_original(output, *originals)
 

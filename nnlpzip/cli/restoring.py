@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from nnlpzip.archive.destinations import Destination, FileDestination, FolderDestination
+from nnlpzip.archive.destinations import ComparingDestination, Destination, FileDestination, FolderDestination, has_time
 from nnlpzip.archive.entries import SUFFIX, walk
 from nnlpzip.archive.mirror import Mirror, is_in_place
 from nnlpzip.archive.resuming import is_restored
@@ -93,7 +93,7 @@ class Restoration(Command):
         is_to_file = not self.streams_output(name)
         with open_source(name) as source, contextlib.ExitStack() as stack:
             sidecar = self._attach_sidecar(source)
-            if self._resumes and is_to_file and is_restored(source, _output_path(name, output)):
+            if self._resumes and is_to_file and is_restored(source, _output_path(name, output), trust_time=not sidecar):
                 self._n_skipped += 1
                 return
             self.console.begin(source.name, source.size)
@@ -137,11 +137,20 @@ class Restoration(Command):
         stack.enter_context(blaming_full_disk_on(path))
         is_partial = self._is_partial
         if is_archive:
-            resume = self._resumes
-            return FolderDestination(path, status, self.console, replace=self.force, partial=is_partial, resume=resume)
+            return FolderDestination(
+                path,
+                status,
+                self.console,
+                replace=self.force,
+                partial=is_partial,
+                resume=self._resumes,
+                trust_time=not sidecar,
+            )
         if sidecar and sidecar.path:
             resolve_output(path, [sidecar.path.stat()])
         path = resolve_output(path, [status] if status else [])
+        if sidecar and self._resumes and status and has_time(path, status.st_mtime_ns):
+            return ComparingDestination(path)  # An earlier run wrote it, but perhaps without the correction.
         is_dated = not (is_partial and self._recursive)  # A later run would take that time for a finished file.
         return FileDestination(path, status, replace=self.force, partial=is_partial, as_wav=as_wav, dated=is_dated)
 

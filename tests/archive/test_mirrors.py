@@ -64,7 +64,7 @@ def test_corrections_go_into_the_mirror(cli):
     assert cli("d", "-r", "disk", "-o", "out").code == 0
     assert listing("out") == listing("card")
     assert cli("d", "-r", "disk", "-o", "lossy", "--no-correction").code == 0
-    assert "signal.wav: already exists" in cli("d", "-r", "disk", "-o", "lossy").stderr
+    assert "signal.wav is not what the correction gives" in cli("d", "-r", "disk", "-o", "lossy").stderr
 
 
 def test_resuming_is_not_misled(cli):

@@ -188,3 +188,17 @@ def test_file_by_file_each_has_its_own_and_none_is_passed_over(cli, tree):
         Path("tree", name).unlink()
     ok(cli("d", "-r", "tree"))
     assert {name: Path("tree", name).read_bytes() for name in tree} == tree
+
+
+@pytest.mark.parametrize("target", ["disk/", "disk.nlz"])
+def test_resuming_does_not_take_a_lossy_copy_for_done(cli, work, target):
+    Path("tree").mkdir()
+    WRITERS["a.flac"](Path("tree/a.flac"))  # It is written anew, so the original's checksum cannot tell.
+    ok(cli("c", "-r", "tree", "-o", target, "--snr", 20, "--correction"))
+    ok(cli("d", "-r", target, "-o", "out", "--no-correction"))
+    result = cli("d", "-r", target, "-o", "out")
+    assert result.code == 1 and "may be the lossy copy" in result.stderr
+    for flags in ("-rf", "-r"):
+        ok(cli("d", flags, target, "-o", "out"))
+    (restored,) = Path("out").rglob("*.*")
+    assert np.array_equal(soundfile.read(restored)[0], soundfile.read("tree/a.flac")[0])
