@@ -19,7 +19,7 @@ from nnlpzip.errors import (
 )
 
 if TYPE_CHECKING:
-    from nnlpzip.api import LazyArray, compress, decompress, open
+    from nnlpzip.api import LazyArray, compress, decompress, load, open
     from nnlpzip.pipeline.appender import ArrayWriter
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "VerifyError",
     "compress",
     "decompress",
+    "load",
     "open",
 ]
 

@@ -1,11 +1,11 @@
-"""The interface for arrays: `compress`, `decompress` and `open`.
+"""The interface for arrays: `compress`, `decompress`, `open` and `load`.
 
 Whatever leads to the encoder is imported where it is used, so that decoding loads none of it.
 """
 
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,11 +28,13 @@ from nnlpzip.system.parallel import Workers
 from nnlpzip.system.streams import Sink, Source
 
 if TYPE_CHECKING:
+    from nnlpzip.archive.mapping import Framework, LazyMapping
     from nnlpzip.pipeline.appender import ArrayWriter
 
 Model = bytes | str | os.PathLike[str]
 Channels = Mapping[Any, Mapping[str, float]]  # From a number, or a text such as "0-3,7", to the keywords of a target.
 CorrectionPath = bool | str | os.PathLike[str] | None
+Chunks = int | Sequence[int | None]
 WORKING_VALUES = 1 << 26  # Unless the user names a number of threads, at most this many are being coded at once.
 
 
@@ -48,6 +50,7 @@ class Options(TypedDict, total=False):
     lossless: bool
     channels: Channels | None
     time_axis: int | None
+    chunks: Chunks | None
     effort: Effort
     device: Device
     model: Model | None
@@ -77,6 +80,7 @@ def compress(
     lossless: bool = False,
     channels: Channels | None = None,
     time_axis: int | None = None,
+    chunks: Chunks | None = None,
     effort: Effort = "default",
     threads: int | None = None,
     device: Device = "auto",
@@ -93,7 +97,7 @@ def compress(
     exact. With none named, `snr` is 50, and integers, timestamps and the like are kept exact as well.
 
     Args:
-        array: Streams are (time,) or (time, channel). A masked array keeps its mask.
+        array: Streams are (time,) or (time, channel). A masked array keeps its mask. A torch tensor will do.
         snr: The error lies this many dB below the data's standard deviation.
         psnr: The error lies this many dB below the data's range.
         rmse: The root-mean-square error is at most this.
@@ -104,6 +108,7 @@ def compress(
         lossless: Every bit comes back.
         channels: Other targets for some channels of a 2-D array: `{96: {"lossless": True}, "0-3": {"snr": 70}}`.
         time_axis: The axis that is time, along which the promises for streams then hold. -1 is the last.
+        chunks: The shape of the frames, which are what a slice decodes. -1 or None is a whole axis.
         effort: "fast", "default" or "best".
         threads: None or 0 for all cores. The result does not depend on it.
         device: "auto", "cpu" or "cuda".
@@ -128,6 +133,7 @@ def compress(
         model,
         channels,
         time_axis=time_axis,
+        chunks=chunks,
         effort=effort,
         device=device,
         code=code,
@@ -249,6 +255,26 @@ def open(
     return _open_writer(Path(path), sidecar, workers, options, overwrite=mode == "w")
 
 
+def load(
+    path: str | os.PathLike[str],
+    *,
+    framework: "Framework" = "numpy",
+    threads: int | None = None,
+    correction: CorrectionPath = None,
+) -> "LazyMapping":
+    """A mapping from the name of each array in an .nlz file to its values, which are decoded when they are asked for.
+
+    Args:
+        framework: "numpy" gives arrays. "torch" gives tensors, so that `load_state_dict` takes the mapping.
+        threads: None or 0 for all cores.
+        correction: As for `open`.
+    """
+    from nnlpzip.archive.mapping import LazyMapping
+    from nnlpzip.pipeline.shared_file import SharedFile
+
+    return LazyMapping(SharedFile.open(Path(path), correction), framework, Workers.choose(threads, WORKING_VALUES))
+
+
 def _open_writer(
     path: Path, sidecar: Path | None, workers: Workers, options: dict[str, Any], *, overwrite: bool
 ) -> "ArrayWriter":
@@ -263,14 +289,21 @@ def _open_writer(
 
 
 def make_settings(
-    target: Target, model: Model | None = None, channels: Channels | None = None, **options: Any
+    target: Target,
+    model: Model | None = None,
+    channels: Channels | None = None,
+    chunks: Chunks | None = None,
+    **options: Any,
 ) -> Settings:
     """Settings from the other keywords of `compress`. What cannot work is refused now, before any input is read."""
     from nnlpzip.pipeline.coders import check_settings
+    from nnlpzip.pipeline.tiling import read_chunks
 
     if channels is not None:
         target = replace(target, channels=_channel_targets(channels))
-    settings = Settings(target, model=read_model(model), **options)
+    settings = Settings(
+        target, model=read_model(model), chunks=None if chunks is None else read_chunks(chunks), **options
+    )
     try:
         check_settings(settings)
     except CorruptError as error:

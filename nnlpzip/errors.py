@@ -18,7 +18,7 @@ class InputError(NnlpzipError, ValueError):
 
 
 class InputChangedError(InputError):
-    """A file changed while it was being compressed."""
+    """A file changed while it was being compressed, or read lazily."""
 
 
 class CorruptError(NnlpzipError, ValueError):

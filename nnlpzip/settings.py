@@ -13,6 +13,7 @@ Metric = Literal["snr", "psnr", "rmse", "max_error", "bits", "rel_error", "lossl
 Effort = Literal["fast", "default", "best"]
 Device = Literal["auto", "cpu", "cuda"]
 DEFAULT_SNR_DB = 50.0  # Frozen: a file records only that no target was named.
+WHOLE_AXIS = -1
 _CHANNEL_RUN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 
 
@@ -118,6 +119,7 @@ class Settings:
     bottleneck: str | None = None  # Selects the bottleneck autoencoder.
     repeatable: bool = False  # Round to a fixed lattice, so that coding decoded values again adds no error.
     time_axis: int | None = None  # Of each array that has this axis. A negative one counts from the end.
+    chunks: tuple[int, ...] | None = None  # The frames' shape in each array with so many axes. `WHOLE_AXIS` or sizes.
 
     def __post_init__(self) -> None:
         for name, value, choices in (("effort", self.effort, Effort), ("device", self.device, Device)):
@@ -125,6 +127,8 @@ class Settings:
                 raise ArgumentError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
         if self.time_axis is not None and not isinstance(self.time_axis, Integral):
             raise ArgumentError(f"time_axis must be a whole number, not {self.time_axis!r}")
+        if self.chunks and self.bottleneck:
+            raise ArgumentError("bottleneck codes whole rows, so it takes no chunks")
         if self.code and self.bottleneck:
             raise ArgumentError("code and bottleneck select different codecs; name one")
         if self.code and self.target.metric != "bits":

@@ -14,6 +14,7 @@ import pytest
 
 from nnlpzip import arrays
 from nnlpzip.cli.main import main
+from nnlpzip.container import payloads
 from nnlpzip.pipeline import tiling
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -61,6 +62,14 @@ def small_frames(monkeypatch):
     monkeypatch.setattr(
         tiling, "frame_shape", lambda shape, itemsize, kind: frame_shape(shape, arrays.MAX_FRAME_BYTES // 4096, kind)
     )
+
+
+@pytest.fixture
+def decoded_shapes(monkeypatch):
+    """Grows by the shape of each frame that is decoded."""
+    shapes, decode_frame = [], payloads.decode_frame
+    monkeypatch.setattr(payloads, "decode_frame", lambda *given: shapes.append(given[1]) or decode_frame(*given))
+    return shapes
 
 
 @pytest.fixture

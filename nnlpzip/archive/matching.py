@@ -1,4 +1,4 @@
-"""Learns from the headers of the inputs whether each `--set` pattern and the time axis will find an array."""
+"""Learns from the headers of the inputs whether each `--set` pattern, the time axis and the chunks will find an array."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -10,7 +10,7 @@ from nnlpzip.errors import InputError
 from nnlpzip.filetypes import registry
 from nnlpzip.filetypes.base import Intake, RawLayout
 from nnlpzip.pipeline.patterns import matches
-from nnlpzip.pipeline.recipe import TIME_AXIS, Recipe
+from nnlpzip.pipeline.recipe import CHUNKS, TIME_AXIS, Recipe
 from nnlpzip.system.streams import Source
 
 ONE_ARRAY = frozenset({Format.NPY, Format.RAW, Format.WAV, Format.FLAC, Format.SOUNDFILE})
@@ -19,10 +19,12 @@ NamedInput = tuple[str, Callable[[], Source]]  # The path that patterns see, and
 
 
 def unmatched(recipe: Recipe) -> list[str]:
-    """The patterns that have found nothing so far, and `TIME_AXIS` if that has not."""
+    """The patterns that have found nothing so far, and `TIME_AXIS` and `CHUNKS` if those have not."""
     wanted = [pattern for pattern, _ in recipe.overrides]
     if recipe.settings.time_axis is not None:
         wanted.append(TIME_AXIS)
+    if recipe.settings.chunks:
+        wanted.append(CHUNKS)
     return [pattern for pattern in dict.fromkeys(wanted) if pattern not in recipe.matched]
 
 

@@ -18,6 +18,7 @@ from nnlpzip.cli.options import (
     Threads,
     UseCorrection,
     option,
+    parse_chunks,
     parse_override,
     parse_range,
     parse_rate,
@@ -62,6 +63,9 @@ def compress(
     time_axis: Annotated[
         int | None, option("--time-axis", "N", "Axis N is time (-1: the last): the promises for streams hold along it.")
     ] = None,
+    chunks: Annotated[
+        str | None, option("--chunks", "A,B,...", "The frames' shape, which is what a small read decodes. -1: all.")
+    ] = None,
     effort: Annotated[str, option("--effort", "LEVEL", "fast, default or best.")] = "default",
     verify: Annotated[
         bool, typer.Option("--verify", help="Restore what was written, and check it against the input.")
@@ -102,7 +106,15 @@ def compress(
     )
     lift = 5 if lift is None else lift
     settings = make_settings(
-        target, model, time_axis=time_axis, effort=effort, device=device, code=code, lift=lift, bottleneck=bottleneck
+        target,
+        model,
+        chunks=None if chunks is None else parse_chunks(chunks),
+        time_axis=time_axis,
+        effort=effort,
+        device=device,
+        code=code,
+        lift=lift,
+        bottleneck=bottleneck,
     )
     output_path = None if output is None else Path(output)
     into_folder = output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))

@@ -63,9 +63,18 @@ def parse_override(text: str) -> tuple[str, Target]:
 
 
 def parse_shape(text: str) -> tuple[int, ...]:
+    return _parse_sizes(text, r"[0-9]{1,18}", "--shape takes whole numbers, slowest axis first, such as 100,512,512")
+
+
+def parse_chunks(text: str) -> tuple[int, ...]:
+    usage = "--chunks takes a size for each axis, or -1 for all of it, such as -1,32,32"
+    return _parse_sizes(text, r"-1|[1-9][0-9]{0,17}", usage)
+
+
+def _parse_sizes(text: str, pattern: str, usage: str) -> tuple[int, ...]:
     sizes = re.split(r"\s*[,x]\s*|\s+", text.strip("()[], "), flags=re.IGNORECASE)
-    if not all(re.fullmatch(r"[0-9]{1,18}", size) for size in sizes):
-        raise ArgumentError(f"--shape takes whole numbers, slowest axis first, such as 100,512,512; not {text!r}")
+    if not all(re.fullmatch(pattern, size) for size in sizes):
+        raise ArgumentError(f"{usage}; not {text!r}")
     return tuple(map(int, sizes))
 
 

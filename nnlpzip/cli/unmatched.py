@@ -1,4 +1,4 @@
-"""Tells the user of a `--set` pattern or a `--time-axis` that finds no array, as early as that can be known."""
+"""Tells the user of a `--set` pattern, `--time-axis` or `--chunks` that finds no array, as early as can be."""
 
 import contextlib
 import stat
@@ -11,7 +11,7 @@ from nnlpzip.cli.plumbing import STDIO, input_status, open_source
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.filetypes.base import RawLayout
 from nnlpzip.filetypes.left_alone import listed
-from nnlpzip.pipeline.recipe import TIME_AXIS, Recipe
+from nnlpzip.pipeline.recipe import CHUNKS, TIME_AXIS, Recipe
 from nnlpzip.system.streams import Source
 
 
@@ -57,6 +57,9 @@ class MatchCheck:
             if pattern == TIME_AXIS:
                 time_axis = self._recipe.settings.time_axis
                 self._console.fail("--time-axis", f"axis {time_axis} can be time in no array; {outcome}")
+            elif pattern == CHUNKS:
+                n_axes = len(self._recipe.settings.chunks or ())
+                self._console.fail("--chunks", f"no array has {n_axes} axes; {outcome}")
             else:
                 cause = f"no array is named {pattern!r}, nor has any all those channels, counted from 0"
                 self._console.fail("--set", f"{cause}; {outcome}")

@@ -133,7 +133,8 @@ class Catalog:
         return partial(self._record, record.offset, record.number)
 
     def _record(self, offset: int, number: int) -> Record:
-        return self._shelf.resolved(read_record_at(self._source.cursor(), offset, number))
+        with self._source.cursor() as cursor:
+            return self._shelf.resolved(read_record_at(cursor, offset, number))
 
     def _decode(self, offset: int, number: int, place: Place, model: bytes | None) -> np.ndarray:
         frame = parse_frame(self._record(offset, number), model)

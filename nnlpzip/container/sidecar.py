@@ -116,15 +116,15 @@ class Sidecar:
     def _add_remainder(self, twin: Twin, lossy: np.ndarray) -> np.ndarray:
         from nnlpzip.codec.bitstream.remainder import add_remainder  # It needs numba, which `info` does without.
 
-        with self.blamed():
-            record = read_record_at(self.source.cursor(), twin.offset, twin.number)
+        with self.blamed(), self.source.cursor() as cursor:
+            record = read_record_at(cursor, twin.offset, twin.number)
             remainder = _opened(record)[0].rest()
             with Naming(record):
                 return add_remainder(lossy, remainder)
 
     def _amendment(self, twin: Twin) -> memoryview:
-        with self.blamed():
-            return _opened(read_record_at(self.source.cursor(), twin.offset, twin.number))[0].rest()
+        with self.blamed(), self.source.cursor() as cursor:
+            return _opened(read_record_at(cursor, twin.offset, twin.number))[0].rest()
 
     def _skimmed_twins(self) -> Iterator[Twin]:
         with self.blamed():
@@ -189,10 +189,15 @@ def attach_sidecar(compressed: Source, choice: SidecarChoice) -> Source | None:
     """Have an unread source give exact records, if it has a sidecar. Returns that."""
     source = open_sidecar(compressed, choice)
     if source is not None:
-        sidecar = Sidecar(source)
-        sidecar.pair_with(compressed.cursor())
-        compressed.amend = sidecar.amend
+        amend_with(compressed, source)
     return source
+
+
+def amend_with(compressed: Source, source: Source) -> None:
+    sidecar = Sidecar(source)
+    with compressed.cursor() as cursor:
+        sidecar.pair_with(cursor)
+    compressed.amend = sidecar.amend
 
 
 def pinned(attached: Source | None, choice: SidecarChoice) -> SidecarChoice:

@@ -84,7 +84,17 @@ def detect(source: Source) -> Format:
             )
     if _starts(head, _WEAK_AUDIO):
         return Format.SOUNDFILE
+    from nnlpzip.filetypes.tensors.checkpoints import refuse_old_checkpoint
+
+    refuse_old_checkpoint(head)
     raise UnknownFormatError(*advice_on(head))
+
+
+def dataset_signature(head: bytes) -> Format | None:
+    """netCDF 3 or HDF5, if a file starts as one does."""
+    if head.startswith(HDF5_SIGNATURE):
+        return Format.HDF5
+    return Format.NETCDF if _starts(head, _SIGNATURES[Format.NETCDF]) else None
 
 
 def first_bytes(source: Source) -> bytes:

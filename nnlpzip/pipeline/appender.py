@@ -23,6 +23,7 @@ from nnlpzip.pipeline.budget import Ledger
 from nnlpzip.pipeline.encode import FrameCutter, Work, cutter_for, empty_frame, rows_after, stated_kind
 from nnlpzip.pipeline.outputs import PairedOutput, sink_of
 from nnlpzip.pipeline.recipe import Recipe
+from nnlpzip.pipeline.tensors import as_array
 from nnlpzip.pipeline.writer import StreamWriter
 from nnlpzip.system.parallel import run_in_order
 
@@ -93,7 +94,7 @@ class ArrayWriter:
             raise ArgumentError("the writer is closed")
         if isinstance(block, np.ma.MaskedArray):
             raise ArgumentError("a writer cannot keep a mask; append block.filled(np.nan)")
-        values = np.asarray(block)
+        values = as_array(block)
         if values.ndim == 0:
             raise ArgumentError("a block needs a first axis to be appended along")
         spec = ArraySpec(values.dtype, (None, *values.shape[1:]))

@@ -24,7 +24,7 @@ from nnlpzip.pipeline.budget import Ledger
 from nnlpzip.pipeline.channels import groups_of
 from nnlpzip.pipeline.recipe import Recipe
 from nnlpzip.pipeline.remainders import with_remainder
-from nnlpzip.pipeline.tiling import choose_tile
+from nnlpzip.pipeline.tiling import choose_tile, chunked_tile, steps_axis
 from nnlpzip.pipeline.writer import CodedFrame, Piece
 from nnlpzip.system.forks import delaying_forks
 from nnlpzip.system.parallel import Job
@@ -59,6 +59,7 @@ def array_jobs(array: ArraySource, recipe: Recipe, ledger: Ledger | None = None)
     cutter = cutter_for(array, kind, recipe, ledger)
     if array.rereadable and not spec.open_ended and not cutter.first.alone:
         cutter.survey(spec, partial(_read, array))
+        cutter.suit_totals()
     has_rows = False
     for place, slab in read_slabs(array, cutter.first):
         has_rows = True
@@ -100,12 +101,22 @@ def empty_frame(spec: ArraySpec, ledger: Ledger | None = None) -> CodedFrame:
     return CodedFrame(place, b"", Quality())
 
 
+def _first_place(array: ArraySource, kind: Kind, recipe: Recipe, total_axes: tuple[int, ...] = ()) -> Place:
+    spec = array.spec
+    chunks = recipe.chunks_for(spec)
+    if chunks:
+        return Place(spec, chunked_tile(spec, kind, chunks))
+    whole_rows = recipe.settings.bottleneck is not None
+    axis = steps_axis(spec, kind, array.traits.time_axis)
+    return Place(spec, choose_tile(spec, kind, recipe.slab_bytes, whole_rows, None if axis in total_axes else axis))
+
+
 class FrameCutter:
     """Cuts the slabs of one array into frames, and tells each what it must know of the others."""
 
     def __init__(self, array: ArraySource, kind: Kind, recipe: Recipe, ledger: Ledger | None) -> None:
-        whole_rows = recipe.settings.bottleneck is not None
-        self.first = Place(array.spec, choose_tile(array.spec, kind, recipe.slab_bytes, whole_rows))
+        self._recipe = recipe
+        self.first = _first_place(array, kind, recipe)
         self._array = array
         self._kind = kind
         self._ledger = ledger
@@ -114,6 +125,7 @@ class FrameCutter:
         self._settings = recipe.settings_for(array)
         self._terms = Terms(recipe.promise_for(array), kind, array.traits.excerpt, array.traits.time_axis)
         self._findings_in: Callable[[Region], Findings] | None = None
+        self._total_axes: tuple[int, ...] = ()
         self._running: RunningSurvey | None = None
         blank = np.zeros((), coded_dtype(array.spec.dtype))
         self._may_be_lossy = (
@@ -130,6 +142,12 @@ class FrameCutter:
             layout = ColumnLayout(spec, self._kind, self._array.traits)
             findings = survey_whole(layout, read, self._workers, self._settings.target)
             self._findings_in = partial(layout.findings_in, findings=findings)
+            self._total_axes = findings.total_axes or ()
+
+    def suit_totals(self) -> None:
+        """After the survey, and before the first frame. A total is exact where frames meet, so thin ones are dear."""
+        if self._total_axes:
+            self.first = _first_place(self._array, self._kind, self._recipe, self._total_axes)
 
     def jobs(self, place: Place, slab: np.ndarray, *, is_last: bool) -> Iterator[Work]:
         tiles = [(place, opaque(slab))] if place.alone else list(_tiles(place, slab))
@@ -259,7 +277,7 @@ def read_slabs(array: ArraySource, first: Place) -> Iterator[tuple[Place, np.nda
 
 def rows_after(row: int, full_rows: int) -> int:
     """How long the slab that starts at `row` should be, to get back in step with the stretches after a short one."""
-    return full_rows - row % min(full_rows, STRETCH_SAMPLES)
+    return full_rows - row % (full_rows if full_rows % STRETCH_SAMPLES else STRETCH_SAMPLES)
 
 
 def _read(array: ArraySource, region: Region) -> np.ndarray:

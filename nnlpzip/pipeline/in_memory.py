@@ -19,6 +19,7 @@ from nnlpzip.container.records import sealed_bytes
 from nnlpzip.pipeline.budget import fit_budget
 from nnlpzip.pipeline.encode import part_jobs
 from nnlpzip.pipeline.recipe import Recipe
+from nnlpzip.pipeline.tensors import as_array
 from nnlpzip.pipeline.writer import Piece, StreamWriter
 from nnlpzip.settings import Settings, Target
 from nnlpzip.system.parallel import ONE_THREAD, Workers, run_in_order
@@ -27,7 +28,7 @@ from nnlpzip.system.streams import Sink
 
 def split(array: ArrayLike, target: Target, traits: ArrayTraits | None) -> list[ArraySource]:
     """One part for a plain array, and three for a masked one."""
-    values = np.asarray(array)
+    values = as_array(array)
     write_dtype(Writer(), values.dtype)  # Refuses what cannot be stored, before any work is done.
     if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):  # np.ma is slow to import.
         return _masked_parts(array, target)

@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,16 +12,16 @@ import numpy as np
 from nnlpzip.container.catalog import Catalog, ListedArray
 from nnlpzip.container.dtypes import coded_dtype
 from nnlpzip.container.formats import Format
-from nnlpzip.container.parts import Region, cut
+from nnlpzip.container.parts import Region, cut, region_shape
 from nnlpzip.container.sidecar import SidecarChoice, attach_sidecar, pinned
 from nnlpzip.errors import ArgumentError, CorruptError, LimitError
+from nnlpzip.pipeline.frame_cache import CachedFrame
 from nnlpzip.pipeline.keys import Picks, split_key
 from nnlpzip.system.forks import delaying_forks
 from nnlpzip.system.parallel import ONE_THREAD, Job, Workers, run_in_order
 from nnlpzip.system.streams import Source
 
 MAX_NAMES_SHOWN = 500  # All of one file's, but not those of a large archive.
-N_FRAMES_KEPT = 2
 
 
 class TiledArray:
@@ -31,7 +31,8 @@ class TiledArray:
         self.spec = pieces[0].tiles[0][0].spec
         self.shape = pieces[0].shape
         self._tiles = [(place.region, decode) for place, decode in pieces[0].tiles]
-        self._kept: list[tuple[object, np.ndarray]] = []
+        self.frame_shape = pieces[0].tiles[0][0].tile
+        self._frames: dict[int, CachedFrame] = {}
         for piece in pieces[1:]:
             self._join(piece)
 
@@ -49,15 +50,17 @@ class TiledArray:
 
     def read_all(self, workers: Workers) -> np.ndarray:
         if len(self._tiles) == 1:
-            values = _decoded(self._tiles[0][1]).view(self.spec.dtype)
+            with delaying_forks():
+                values = self._tiles[0][1]().view(self.spec.dtype)
             return np.asfortranarray(values) if self.spec.fortran and values.ndim else values
-        return self._gather([range(size) for size in self.shape], workers)
+        return self.gather([range(size) for size in self.shape], workers)
 
     def read(self, key: Any, workers: Workers) -> Any:
         picks, residual = split_key(key, self.shape)
-        return self._gather(picks, workers)[residual]
+        return self.gather(picks, workers)[residual]
 
-    def _gather(self, picks: Sequence[Picks], workers: Workers) -> np.ndarray:
+    def gather(self, picks: Sequence[Picks], workers: Workers) -> np.ndarray:
+        """The cells at every combination of those positions."""
         shape = tuple(map(len, picks))
         dtype = self.spec.dtype
         try:
@@ -71,7 +74,8 @@ class TiledArray:
         return out.view(dtype)
 
     def _jobs(self, picks: Sequence[Picks], out: np.ndarray) -> Iterator[Job[None]]:
-        for region, decode in self._tiles:
+        for number in self._tiles_around(picks):
+            region, decode = self._tiles[number]
             target = []
             for wanted, axis in zip(picks, region, strict=True):
                 first = bisect.bisect_left(wanted, axis.start)  # type: ignore[arg-type]
@@ -80,16 +84,32 @@ class TiledArray:
                     break
                 target.append(slice(first, stop))
             else:
-                n_values = math.prod(axis.stop - axis.start for axis in region)
-                yield Job(partial(self._copy, decode, region, picks, tuple(target), out), n_values)
+                frame = self._frames.setdefault(number, CachedFrame(decode))
+                copy = partial(self._copy, frame, region, picks, tuple(target), out)
+                if frame.values is None:
+                    yield Job(copy, math.prod(region_shape(region)))
+                else:
+                    copy()  # Now, before the frames that are still to be decoded push it out of the cache.
+
+    def _tiles_around(self, picks: Sequence[Picks]) -> list[int]:
+        """Those that meet the box around the positions. Small chunks make many, so they are tested together."""
+        if not all(map(len, picks)):
+            return []
+        with delaying_forks():  # A cached property holds a lock.
+            starts, stops = self._corners
+        meets = (starts <= [wanted[-1] for wanted in picks]) & (stops > [wanted[0] for wanted in picks])
+        return np.flatnonzero(meets.all(axis=1)).tolist()
+
+    @cached_property
+    def _corners(self) -> tuple[np.ndarray, np.ndarray]:
+        starts = [[axis.start for axis in region] for region, _ in self._tiles]
+        stops = [[axis.stop for axis in region] for region, _ in self._tiles]
+        return np.array(starts), np.array(stops)
 
     def _copy(
-        self, decode: Callable[[], np.ndarray], region: Region, picks: Sequence[Picks], target: Region, out: np.ndarray
+        self, frame: CachedFrame, region: Region, picks: Sequence[Picks], target: Region, out: np.ndarray
     ) -> None:
-        whole = next((kept for owner, kept in self._kept if owner is decode), None)
-        if whole is None:
-            whole = _decoded(decode)
-        values = whole
+        values = frame.read(keep=region_shape(target) != region_shape(region))
         for axis, (wanted, here, outer) in enumerate(zip(picks, target, region, strict=True)):
             inside = wanted[here]
             if isinstance(inside, range):
@@ -98,13 +118,6 @@ class TiledArray:
             else:
                 values = values.take(inside - outer.start, axis)
         cut(out, target)[...] = values
-        if values.size < whole.size:  # The next slice often wants more of the same frame.
-            self._kept = [(decode, whole), *(kept for kept in self._kept if kept[0] is not decode)][:N_FRAMES_KEPT]
-
-
-def _decoded(decode: Callable[[], np.ndarray]) -> np.ndarray:
-    with delaying_forks():
-        return decode()
 
 
 def _choices(arrays: list[ListedArray]) -> str:
@@ -175,6 +188,7 @@ class LazyArray:
         self._arguments = path.absolute(), name, workers, pinned(attached, sidecar)
         self.shape: tuple[int, ...] = self._chosen.data.shape
         self.dtype: np.dtype = self._chosen.data.spec.dtype
+        self.chunks: tuple[int, ...] = self._chosen.data.frame_shape
         self.ndim = len(self.shape)
         self.size = math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nnlpzip.container.parts import ArraySource
+from nnlpzip.container.parts import ArraySource, ArraySpec
 from nnlpzip.errors import ArgumentError
 from nnlpzip.limits import MAX_SLAB_BYTES
 from nnlpzip.pipeline.patterns import matches
@@ -15,6 +15,7 @@ from nnlpzip.settings import ChannelTarget, Settings, Target
 from nnlpzip.system.parallel import ONE_THREAD, Workers
 
 TIME_AXIS = "\0"  # In `matched`, once an array has had the time axis. No command line holds this pattern.
+CHUNKS = "\0\0"  # Likewise, once an array has had an axis for each size of the chunks.
 # Brackets after a wildcard belong to the pattern, as in `layer*[0-3]`.
 _WITH_CHANNELS = re.compile(r"(?P<array>.*[^*?]|)\[(?P<channels>[^\[\]]+)\]", re.DOTALL)
 
@@ -66,6 +67,8 @@ class Recipe:
 
     def applied_to(self, array: ArraySource) -> tuple[ArraySource, "Recipe"]:
         """The array with its time axis, and a recipe for it alone, whose target names channels by number."""
+        if self.chunks_for(array.spec):
+            self.matched.add(CHUNKS)
         if self.settings.time_axis is not None:
             array = self._with_time_axis(array, self.settings.time_axis)
         target = self._target_of(array)
@@ -75,8 +78,15 @@ class Recipe:
             array = replace(array, traits=replace(array.traits, time_axis=0))
         return array, self.with_target(target)
 
+    def chunks_for(self, spec: ArraySpec) -> tuple[int, ...] | None:
+        chunks = self.settings.chunks
+        return chunks if chunks and len(chunks) == len(spec.shape) else None
+
     def check_fit(self, array: ArraySource) -> None:
-        """Where there is only one array, it must have the time axis and the channels that are asked for."""
+        """Where there is only one array, it must have the axes and the channels that are asked for."""
+        chunks = self.settings.chunks
+        if chunks and not self.chunks_for(array.spec):
+            raise ArgumentError(f"chunks has {len(chunks)} sizes, but the array has {len(array.spec.shape)} axes")
         time_axis = self.settings.time_axis
         if time_axis is not None:
             array = self._with_time_axis(array, time_axis)

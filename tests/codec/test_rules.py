@@ -243,6 +243,8 @@ def run_case(provoke, cli, folder, seed):
     route = "wav" if case.kind == "audio" else pick(rng, routes)
     n_frames = pick(rng, [1, 1, 3, 7])
     kind = case.kind
+    if rng.random() < 0.25 and "bits" not in target and not case.bands and route in ("plain", "writer"):
+        options["chunks"] = [max(1, size // pick(rng, [1, 2, 3, 9][: 6 - array.ndim])) for size in array.shape]
     try:
         with tiny_frames(array.size // n_frames):
             if route == "wav":

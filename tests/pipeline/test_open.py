@@ -7,7 +7,6 @@ import soundfile
 from forging import records_of, smooth, spoiled
 
 import nnlpzip
-from nnlpzip.container import payloads
 
 pytestmark = pytest.mark.usefixtures("work", "small_frames")
 VALUES = smooth(30, 40, 25)
@@ -22,13 +21,6 @@ KEYS = [
     VALUES > 1,
     (),
 ]
-
-
-@pytest.fixture
-def decoded_shapes(monkeypatch):
-    shapes, decode_frame = [], payloads.decode_frame
-    monkeypatch.setattr(payloads, "decode_frame", lambda *given: shapes.append(given[1]) or decode_frame(*given))
-    return shapes
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

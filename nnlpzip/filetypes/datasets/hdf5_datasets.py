@@ -45,7 +45,7 @@ def reopen(file: Any, path: bytes) -> Any:
 def obstacle(dataset_id: Any) -> str | None:
     """Why the values cannot be taken out of the file, if they cannot."""
     properties = dataset_id.get_create_plist()
-    if _is_virtual(dataset_id) or properties.get_external_count():
+    if is_stored_elsewhere(dataset_id):
         return "stored elsewhere"
     if math.prod(shape_of(dataset_id)) < MIN_VALUES:
         return f"fewer than {MIN_VALUES} values"
@@ -58,6 +58,10 @@ def obstacle(dataset_id: Any) -> str | None:
         if not each.is_lossless:
             return f"the filter {each} is lossy or unknown"
     return None
+
+
+def is_stored_elsewhere(dataset_id: Any) -> bool:
+    return _is_virtual(dataset_id) or bool(dataset_id.get_create_plist().get_external_count())
 
 
 def is_worth_naming(dataset_id: Any) -> bool:

@@ -1,9 +1,13 @@
 """netCDF 3: classic, 64-bit offset and CDF-5. (netCDF 4 is HDF5.) All but the variables' values is kept as it is."""
 
+import contextlib
 import functools
+import itertools
+import os
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +22,7 @@ from nnlpzip.filetypes.datasets.attributes import Attributes
 from nnlpzip.filetypes.datasets.netcdf_header import NetcdfHeader, mark_lossy
 from nnlpzip.filetypes.datasets.variables import Declaration, Interpreter, is_relevant
 from nnlpzip.filetypes.integers import n_values
-from nnlpzip.filetypes.plain import MIN_VALUES, array_at, next_bytes, row_bytes
+from nnlpzip.filetypes.plain import MIN_VALUES, array_at, concatenate, next_bytes, row_bytes
 from nnlpzip.filetypes.records import Column, Records
 from nnlpzip.system.streams import Sink, Source
 
@@ -73,10 +77,37 @@ def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
     with sink.as_path() as path:
         with path.open("w+b") as stream:
             Records.unpack(Reader(next_bytes(parts))).write_file(noted(), stream)
-        targets = {array.spec.name: provenance.lossy_target(array) for array in arrays}
-        lossy = {name: target for name, target in targets.items() if target}
-        if lossy:
-            mark_lossy(path, lossy)
+        _mark(path, arrays)
+
+
+def write_hollow(parts: list[DecodedPart], path: Path) -> None:
+    """As `restore`, but with gaps for the arrays. The header is marked first, while there is nothing to move."""
+    head = list(itertools.takewhile(lambda part: isinstance(part, bytes), parts[1:]))
+    with path.open("wb") as stream:
+        concatenate(iter(head), Sink(stream))
+    _mark(path, [part for part in parts if isinstance(part, DecodedArray)])
+    with path.open("r+b") as stream:
+        stream.seek(0, os.SEEK_END)
+        for part in parts[1 + len(head) :]:
+            if isinstance(part, bytes):
+                stream.write(part)
+            else:
+                stream.seek(n_values(part.spec) * part.spec.dtype.itemsize, os.SEEK_CUR)
+
+
+def _mark(path: Path, arrays: list[DecodedArray]) -> None:
+    targets = {array.spec.name: provenance.lossy_target(array) for array in arrays}
+    lossy = {name: target for name, target in targets.items() if target}
+    if lossy:
+        mark_lossy(path, lossy)
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """The library's dataset."""
+    netcdf4 = import_extra("netCDF4", "netcdf", "reading netCDF 3")
+    with _LIBRARY_LOCK, netcdf4.Dataset(path.absolute()) as dataset:  # It takes some relative names for web addresses.
+        yield dataset
 
 
 def _record_arrays(
@@ -123,11 +154,10 @@ def _checked_end(fixed: list[_Variable], records: list[_Variable], file_size: in
 
 def _read_variables(source: Source) -> tuple[list[_Variable], Attributes]:
     """The variables, in the order in which they lie in the file, and the global attributes."""
-    netcdf4 = import_extra("netCDF4", "netcdf", "reading netCDF 3")
-    path = source.as_path().absolute()  # The library takes some relative names for web addresses.
+    path = source.as_path()
     try:
         starts = [variable.begin for variable in NetcdfHeader(source).variables]
-        with _LIBRARY_LOCK, netcdf4.Dataset(path) as dataset:
+        with opened(path) as dataset:
             pairs = zip(dataset.variables.values(), starts, strict=True)
             variables = [_describe(variable, start) for variable, start in pairs]
             global_attributes = _attributes(dataset)

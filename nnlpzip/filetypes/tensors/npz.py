@@ -17,6 +17,7 @@ from nnlpzip.filetypes.detect import UnknownFormatError
 from nnlpzip.filetypes.integers import IntegerRule
 from nnlpzip.filetypes.left_alone import LeftAlone
 from nnlpzip.filetypes.plain import array_at, concatenate, next_bytes
+from nnlpzip.filetypes.tensors.checkpoints import refuse_zipped_checkpoint
 from nnlpzip.filetypes.tensors.npy import peek_header, write_npy
 from nnlpzip.system.streams import Sink, Source
 
@@ -94,6 +95,7 @@ def restore_arrays(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> 
 def _check_restorable(archive: zipfile.ZipFile) -> None:
     members = archive.infolist()
     if not members or not all(info.filename.endswith(".npy") for info in members):
+        refuse_zipped_checkpoint(archive)
         raise UnknownFormatError("it is a zip archive, and not of .npy files alone", FOR_CONTAINERS)
     if any(info.compress_type not in _METHODS or info.flag_bits & 1 or info.comment for info in members):
         raise StoreExactly("it has members that are encrypted, commented, or compressed other than by deflate")

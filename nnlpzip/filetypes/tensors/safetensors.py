@@ -17,6 +17,23 @@ from nnlpzip.system.streams import Source
 # Other types (booleans, and floats of 8 bits or fewer) stay among the exact bytes.
 _TYPES = {f"{kind}{8 * n}": f"<{kind.lower()}{n}" for kind in "FIU" for n in (1, 2, 4, 8) if (kind, n) != ("F", 1)}
 _TYPES["C64"] = "<c8"
+_ML_TYPES = {
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
+}
+LENGTH_BYTES = 8  # Those before the header, which give its length.
+
+
+def numpy_type(name: str) -> np.dtype | None:
+    """None for the types of under 8 bits."""
+    if name in _ML_TYPES:
+        return np.dtype(getattr(import_extra("ml_dtypes", "safetensors", "reading safetensors"), _ML_TYPES[name]))
+    code = "?" if name == "BOOL" else _TYPES.get(name)
+    return None if code is None else np.dtype(code)
 
 
 def split(source: Source, intake: Intake) -> Iterator[Part]:
@@ -27,8 +44,8 @@ def split(source: Source, intake: Intake) -> Iterator[Part]:
             names = tensors.offset_keys()
     except safetensors.SafetensorError as error:
         raise InputError(f"damaged safetensors file: {error}") from None
-    data_start = 8 + int.from_bytes(source.peek(8), "little")
-    header = json.loads(source.peek(data_start)[8:])  # The library does not give the offsets.
+    data_start = LENGTH_BYTES + int.from_bytes(source.peek(LENGTH_BYTES), "little")
+    header = json.loads(source.peek(data_start)[LENGTH_BYTES:])  # The library does not give the offsets.
     types = {**_TYPES, "BF16": bfloat16, "BOOL": bool}
     specs = []
     for name in names:

@@ -71,6 +71,8 @@ class ArrayRun:
     def _tile(self, kinds: list[Kind]) -> tuple[int, ...]:
         """As if each value were as wide as its steps together, so that a series has the usual size of a frame."""
         first = self._arrays[0]
+        if chunks := first.recipe.chunks_for(first.source.spec):
+            return tiling.chunked_tile(first.source.spec, kinds[0], chunks)
         n_steps = len(self._arrays)
         if first.recipe.settings.target.metric == "snr":
             n_steps = min(n_steps, MAX_SNR_STEPS_WHEN_TILED)
