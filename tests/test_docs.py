@@ -20,6 +20,7 @@ PAGES = (
     "datasets.md",
     "instruments.md",
     "zarr.md",
+    "xarray.md",
     "paper.md",
     "correction.md",
 )
