@@ -207,8 +207,9 @@ def test_a_run_opens_as_one_dataset_in_order_of_time(cli, decoded_shapes):
         dataset["heat"].encoding = {"dtype": "i2", "scale_factor": 0.01 / (number + 1), "_FillValue": -32768}
     restored = archive(cli, datasets)
     expected = xr.concat(restored, "time", data_vars="different", coords="minimal", compat="equals")
+    decoded_shapes.clear()
     opened = open_compressed("run.nlz")
-    assert not [shape for shape in decoded_shapes[-3:] if len(shape) == 3]
+    assert not {(20, 5, 24), (20, 2, 24)} & set(decoded_shapes)
     key = {"time": [11, 0, 6, 6], "x": slice(3, None, 5)}
     xr.testing.assert_identical(opened.isel(key), expected.isel(key))
     xr.testing.assert_identical(opened.isel(time=slice(1, None, 3)), expected.isel(time=slice(1, None, 3)))
