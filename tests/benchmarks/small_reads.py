@@ -32,6 +32,7 @@ LARGE_SHAPES = ((2048, 128, 128), (512, 256, 256), (128, 512, 512), (32, 1024, 1
 PATH_SHAPES = ((16, 256, 256), (512, 256, 256))
 SERIES_FRAME_VALUES = 1 << 20
 GOAL_PERCENT = 10
+RMSE = 0.003  # Near 50 dB.
 
 Timer = Callable[[Callable[[], object]], float]
 
@@ -55,6 +56,7 @@ def small_reads(shape: tuple[int, ...], folder: Path, timed: Timer, verdicts: Ve
     path = folder / "a.nlz"
     with mock.patch.object(tiling, "LARGE_VALUES", math.inf):
         compact_bytes = len(nnlpzip.compress(values))
+        compact_rmse_bytes = len(nnlpzip.compress(values, rmse=RMSE))
     step = (shape[0] // 2,)
     series = (slice(None), shape[1] // 3, shape[2] // 3)
     for label, chunks, key in (("a step", None, step), ("a series", series_chunks(shape), series)):
@@ -64,7 +66,9 @@ def small_reads(shape: tuple[int, ...], folder: Path, timed: Timer, verdicts: Ve
         array = nnlpzip.open(path)
         array[key]
         cached = timed(partial(array.__getitem__, key))
-        print(f"{shape} in frames of {array.chunks}: {n_bytes / compact_bytes - 1:+.1%} in size against compact frames")
+        rmse_growth = len(nnlpzip.compress(values, chunks=chunks, rmse=RMSE)) / compact_rmse_bytes - 1
+        print(f"{shape} in frames of {array.chunks}")
+        print(f"  size against compact frames: {n_bytes / compact_bytes - 1:+.1%}, and under rmse {rmse_growth:+.1%}")
         print(f"  all {full:.3f} s, {label} {part:.3f} s, and again {cached:.4f} s")
         verdicts.at_most(f"  {label}, in percent of all", 100 * part / full, GOAL_PERCENT)
 
