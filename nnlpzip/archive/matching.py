@@ -1,4 +1,4 @@
-"""Learns from the headers of the inputs whether each `--set` pattern, the time axis and the chunks will find an array."""
+"""Learns from the headers of the inputs whether each `--set` pattern, the time axis and the chunks find an array."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing

@@ -234,6 +234,15 @@ def test_a_run_that_shares_its_records_opens(cli, flags, chunks):
     xr.testing.assert_identical(opened, xr.concat(restored, "time", data_vars="minimal"))
 
 
+def test_appended_files_join_the_run_and_replace_earlier_ones(cli):
+    archive(cli, {"a": steps(0, 3), "b": steps(3, 5)}, "--lossless")
+    steps(3, 7).to_netcdf("run/b.nc")
+    steps(7, 9).to_netcdf("run/c.nc")
+    assert cli("c", "-r", "run", "-o", "run.nlz", "--append", "--lossless").code == 0
+    xr.testing.assert_identical(open_compressed("run.nlz"), steps(0, 9))
+    assert np.array_equal(nnlpzip.load("run.nlz")["b.nc/heat"], steps(3, 7)["heat"])
+
+
 def test_single_steps_are_stacked_along_their_time(cli):
     restored = archive(cli, {f"s{9 - step}": steps(step, step + 1).isel(time=0) for step in range(3)})
     xr.testing.assert_identical(open_compressed("run.nlz"), xr.concat(restored, "time", data_vars="all"))
