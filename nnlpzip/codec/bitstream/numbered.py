@@ -11,11 +11,14 @@ from nnlpzip.codec.bitstream.domain import Domain
 from nnlpzip.codec.bitstream.layers.outline import Outline
 from nnlpzip.codec.bitstream.layers.stack import decode_stack
 from nnlpzip.codec.bitstream.numberings.base import Numbering
+from nnlpzip.codec.bitstream.numberings.curved import CurvedLattice
 from nnlpzip.codec.bitstream.numberings.fixed import FixedLattice, ZerolessLattice
 from nnlpzip.codec.bitstream.numberings.floats import SplitFloats
 from nnlpzip.codec.bitstream.numberings.geometric import GeometricLattice
 from nnlpzip.codec.bitstream.numberings.lattices import Lattices
+from nnlpzip.codec.bitstream.numberings.line_ranks import LineRanks
 from nnlpzip.codec.bitstream.numberings.multiples import Multiples
+from nnlpzip.codec.bitstream.numberings.patterns import BitPatterns
 from nnlpzip.codec.bitstream.numberings.ranks import Ranks
 from nnlpzip.codec.bitstream.numberings.steps import RankSteps
 from nnlpzip.codec.bitstream.samples_header import SamplesHeader
@@ -31,6 +34,9 @@ _CLASSES: tuple[type[Numbering], ...] = (
     ZerolessLattice,
     GeometricLattice,
     RankSteps,
+    BitPatterns,
+    CurvedLattice,
+    LineRanks,
 )
 _CLASS_OF_KIND = {numbering.kind: numbering for numbering in _CLASSES}
 
@@ -57,6 +63,10 @@ class NumberRange(NamedTuple):
         return cls(middle, reach)
 
 
+def read_numbering(kind: NumberingKind, reader: Reader, header: SamplesHeader) -> Numbering:
+    return _CLASS_OF_KIND[kind].read(reader, header)
+
+
 def decode(
     reader: Reader,
     shape: tuple[int, ...],
@@ -69,7 +79,7 @@ def decode(
     kind = NumberingKind.read(reader)
     outline = Outline.read(reader)
     header = SamplesHeader.read(reader, shape, dtype, decode_nested)
-    numbering = _CLASS_OF_KIND[kind].read(reader, header)
+    numbering = read_numbering(kind, reader, header)
     number_range = NumberRange.read(reader)
     domain = number_range.domain
     estimate = decode_stack(reader, outline, header.working_shape, domain, header.valid, model)

@@ -33,7 +33,26 @@ def default_decoder(codec: Codec) -> PayloadDecoder:
         from nnlpzip.codec.bitstream import staged
 
         return partial(staged.decode, decode_nested=decode_nested)
+    if codec == Codec.BINNED:
+        from nnlpzip.codec.bitstream import binned
+
+        return partial(binned.decode, decode_nested=decode_nested)
+    if codec == Codec.REPEATED:
+        from nnlpzip.codec.bitstream import repeated
+
+        return partial(repeated.decode, decode_core=partial(decode_payload, decoder_of=_inner_decoder))
     raise CorruptError("a frame holds a payload that it may not")
+
+
+def _inner_decoder(codec: Codec) -> PayloadDecoder:
+    _check_inner(codec)
+    return default_decoder(codec)
+
+
+def _check_inner(codec: Codec) -> None:
+    """For a payload inside another."""
+    if codec not in (Codec.STORED, Codec.NUMBERED, Codec.BINNED):
+        raise CorruptError("a frame holds a payload that it may not")
 
 
 def decode_payload(
@@ -54,18 +73,25 @@ def decode_payload(
 
 def decode_nested(payload: memoryview, shape: tuple[int, ...], dtype: np.dtype, depth: int) -> np.ndarray:
     """An exact payload that lies inside `depth` others."""
-    if depth > MAX_PAYLOAD_DEPTH or not payload or payload[0] not in (Codec.STORED, Codec.NUMBERED):
+    if depth > MAX_PAYLOAD_DEPTH:
         raise CorruptError("a frame holds a payload that it may not")
-    return decode_payload(Reader(payload, depth), shape, dtype)
+    return decode_payload(Reader(payload, depth), shape, dtype, decoder_of=_inner_decoder)
 
 
 def describe(codec: Codec, reader: Reader) -> str:
-    """From what follows the first byte of a stored, layered, staged or numbered payload."""
+    """From what follows the first byte of a payload of the default codec."""
     if codec == Codec.STORED:
         return stored.describe(reader)
     if codec == Codec.LAYERED:
         return describe_layers(reader)
     if codec == Codec.STAGED:
         return describe_stages(reader)
+    if codec == Codec.REPEATED:
+        reader.varint()
+        core = Codec.read(reader)
+        _check_inner(core)
+        return f"repeats of {describe(core, reader)}"
     numbering = NumberingKind.read(reader).name.lower().replace("_", " ")
+    if codec == Codec.BINNED:
+        return f"{numbering}: {'copies and ' * reader.varint(1)}bins"
     return f"{numbering}: {describe_layers(reader)}"

@@ -1,4 +1,6 @@
-"""The default encoder: it picks, for each frame, the smallest of lossy layers, exact layers and plain storage."""
+"""The default encoder: it picks, for each frame, the smallest of lossy layers, rounding and exact coding."""
+
+import math
 
 import numpy as np
 
@@ -6,14 +8,18 @@ from nnlpzip.arrays import Kind, Rule
 from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.codec.bitstream.domain import is_numeric
 from nnlpzip.codec.encoder.exact import stored
-from nnlpzip.codec.encoder.exact.payloads import MAX_ACCURACY_BYTES, smallest_exact
+from nnlpzip.codec.encoder.exact.choice import encode_exactly
+from nnlpzip.codec.encoder.exact.payloads import MAX_ACCURACY_BYTES, quick_exact
+from nnlpzip.codec.encoder.exact.prospects import Prospects
+from nnlpzip.codec.encoder.exact.repeats import Repeats, find_repeats
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, Quality
-from nnlpzip.codec.encoder.layered import encode_layers
+from nnlpzip.codec.encoder.layered import Terms, encode_layers, terms_for
 from nnlpzip.codec.encoder.promises.bands import MIN_LENGTH
 from nnlpzip.codec.encoder.protection import is_all_whole, protect
 from nnlpzip.codec.encoder.repeatable import encode_repeatably
+from nnlpzip.codec.encoder.rounded import encode_by_rounding, has_scattered_values
 from nnlpzip.codec.encoder.samples import Samples, normalise
-from nnlpzip.codec.encoder.totals import encode_rounded, has_flat_steps, keeps_order
+from nnlpzip.codec.encoder.totals import encode_finer, encode_rounded, has_flat_steps, keeps_order
 
 MAX_STORED_OUTRIGHT_BYTES = 48  # Layers would save nothing on so few values.
 
@@ -25,15 +31,23 @@ def encode(frame: Frame) -> EncodedFrame:
     if stored.is_constant(values):
         return _constant(frame)
     samples = normalise(frame)
-    lossy, rule = _lossy_candidate(frame, samples)
-    exact = smallest_exact(frame, samples, rival=lossy)
-    if lossy is not None:
-        # Under a budget, any exact payload that fits is the better one, even if it is larger.
-        most_bytes = frame.budget_bytes or len(lossy.payload) + MAX_ACCURACY_BYTES
-        if exact is None or len(exact) > most_bytes:
-            return lossy
-    assert exact is not None
-    return EncodedFrame(exact, samples.exact_quality, rule)
+    repeats = find_repeats(values, samples)
+    rule = rule_for_exactness(frame, samples)
+    if rule is not None:
+        return _exact(samples, encode_exactly(frame, samples, repeats), rule)
+    prospects = Prospects(frame, samples)
+    exact = encode_exactly(frame, samples, repeats) if prospects.favour_exact() else None
+    if exact is not None and prospects.rule_out_lossy(exact):
+        return _exact(samples, exact, Rule.TARGET)
+    lossy, rule = _lossy_candidate(frame, samples, repeats, prospects, len(exact) if exact else math.inf)
+    if lossy is None:
+        return _exact(samples, exact or encode_exactly(frame, samples, repeats), rule)
+    if exact is None and prospects.may_beat(lossy, repeats):
+        exact = encode_exactly(frame, samples, repeats)
+    exact = exact or quick_exact(frame, samples, len(lossy.payload), may_bin=prospects.has_repeated_values)
+    # Under a budget, any exact payload that fits is the better one, even if it is larger.
+    most_bytes = frame.budget_bytes or len(lossy.payload) + MAX_ACCURACY_BYTES
+    return lossy if exact is None or len(exact) > most_bytes else _exact(samples, exact, rule)
 
 
 def wants_exact(frame: Frame) -> bool:
@@ -54,24 +68,37 @@ def _constant(frame: Frame) -> EncodedFrame:
     return EncodedFrame(stored.encode(frame.values, frame.settings.effort), quality)
 
 
-def _lossy_candidate(frame: Frame, samples: Samples) -> tuple[EncodedFrame | None, Rule]:
+def _exact(samples: Samples, payload: bytes, rule: Rule) -> EncodedFrame:
+    return EncodedFrame(payload, samples.exact_quality, rule)
+
+
+def _lossy_candidate(
+    frame: Frame, samples: Samples, repeats: Repeats | None, prospects: Prospects, exact_bytes: float
+) -> tuple[EncodedFrame | None, Rule]:
     """With the rule to record should the frame end up exact."""
-    rule = rule_for_exactness(frame, samples)
-    if rule is not None:
-        return None, rule
     if frame.settings.repeatable:  # Zarr recodes chunks, so values must not move twice.
         protected = protect(samples, frame, zeros=False)  # Zero is one of its points.
         return encode_repeatably(frame, protected), Rule.TARGET
     n_coded_bytes = frame.values.nbytes if frame.budget_bytes else samples.moments.count * samples.parts.itemsize
     if n_coded_bytes <= MAX_STORED_OUTRIGHT_BYTES:
         return None, Rule.TARGET
-    if not has_flat_steps(frame, samples):
-        lossy = _layered_candidate(frame, samples)
-        if lossy is None or keeps_order(frame, samples, lossy.payload):
-            return lossy, Rule.TARGET
-    return encode_rounded(frame, samples), Rule.TOTALS
+    if has_flat_steps(frame, samples):
+        return encode_rounded(frame, samples, repeats), Rule.TOTALS
+    terms = terms_for(frame, samples)
+    if terms is None:
+        return None, Rule.TARGET
+    prospects.note_spared(terms.samples.spared)
+    lossy = _layered_or_rounded(terms, repeats, exact_bytes)
+    if lossy is None or keeps_order(frame, samples, lossy.payload):
+        return lossy, Rule.TARGET
+    rounded = encode_rounded(frame, samples, repeats)
+    most_bytes = len(rounded.payload) if rounded else frame.values.nbytes
+    return encode_finer(frame, samples, len(lossy.payload), most_bytes) or rounded, Rule.TOTALS
 
 
-def _layered_candidate(frame: Frame, samples: Samples) -> EncodedFrame | None:
-    layered = encode_layers(frame, samples, Codec.LAYERED)
-    return None if layered is None else layered.encoded
+def _layered_or_rounded(terms: Terms, repeats: Repeats | None, exact_bytes: float) -> EncodedFrame | None:
+    if has_scattered_values(terms) and (rounded := encode_by_rounding(terms, repeats, math.inf)):
+        return rounded
+    layered = encode_layers(terms, Codec.LAYERED)
+    rival_bytes = min(len(layered.encoded.payload), exact_bytes) if layered else exact_bytes
+    return encode_by_rounding(terms, repeats, rival_bytes) or (layered.encoded if layered else None)

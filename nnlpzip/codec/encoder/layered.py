@@ -14,7 +14,7 @@ from nnlpzip.codec.encoder.exact.payloads import WHOLE_NUMBER_BOUND, header_byte
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
 from nnlpzip.codec.encoder.promises.limits import EXACT_BELOW, LEAST_ERROR
 from nnlpzip.codec.encoder.promises.promise import Promise, promise_for
-from nnlpzip.codec.encoder.promises.relative import relative_bound_for, with_plainest_target
+from nnlpzip.codec.encoder.promises.relative import RelativeBound, relative_bound_for, with_plainest_target
 from nnlpzip.codec.encoder.promises.verification import FinishedStack
 from nnlpzip.codec.encoder.protection import keeping_signs, needs_zeroing, protect, with_zeroing
 from nnlpzip.codec.encoder.samples import Samples
@@ -30,23 +30,39 @@ class LayeredFrame(NamedTuple):
     is_empty: bool  # The estimate that was given needed no layer and no correction.
 
 
-def encode_layers(
-    frame: Frame, samples: Samples, first_byte: int, estimate: np.ndarray | None = None, staged_byte: int = Codec.STAGED
-) -> LayeredFrame | None:
-    """None if no stack serves. `estimate` is of `Samples.values`, and the stack adds to it.
+class Terms(NamedTuple):
+    """What any lossy payload of a frame must keep."""
 
-    Where a relative bound needs more than one stack, the payload is a staged one, and starts with `staged_byte`.
-    """
+    frame: Frame  # With its plainest target.
+    samples: Samples  # With the cells that must stay exact among the special ones,
+    signed: Samples  # and with the signs and ranges that the decoder is to restore.
+    promise: Promise
+    relative: RelativeBound | None
+    zeroing: bool  # Zeros must stay exact too, but are not special cells.
+
+
+def terms_for(frame: Frame, samples: Samples, may_zero: bool = True) -> Terms | None:
+    """None if the frame is better off exact."""
     frame = with_plainest_target(frame, samples.header.domain)
     if frame.settings.target.metric == "lossless":
         return None
-    zeroing = estimate is None and needs_zeroing(samples, frame)
+    zeroing = may_zero and needs_zeroing(samples, frame)
     samples = protect(samples, frame, zeros=not zeroing)
     samples, relative = relative_bound_for(samples, frame)
     samples, promise = promise_for(samples, frame)
     if leaves_no_error(frame, samples, promise):
         return None
-    signed = keeping_part_ranges(keeping_signs(samples, frame))
+    return Terms(frame, samples, keeping_part_ranges(keeping_signs(samples, frame)), promise, relative, zeroing)
+
+
+def encode_layers(
+    terms: Terms, first_byte: int, estimate: np.ndarray | None = None, staged_byte: int = Codec.STAGED
+) -> LayeredFrame | None:
+    """None if no stack serves. `estimate` is of `Samples.values`, and the stack adds to it.
+
+    Where a relative bound needs more than one stack, the payload is a staged one, and starts with `staged_byte`.
+    """
+    frame, samples, signed, promise, relative, zeroing = terms
     header = header_bytes(signed)
     stack_bytes = None if frame.budget_bytes is None else frame.budget_bytes - 1 - len(header)
     if estimate is not None:

@@ -10,11 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from nnlpzip.arrays import Rule
+from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.codec.bitstream.payload import decode_payload
 from nnlpzip.codec.bitstream.wire import Reader
-from nnlpzip.codec.encoder.exact.payloads import encode_numbered, smallest_exact
+from nnlpzip.codec.encoder.exact.choice import encode_exactly
+from nnlpzip.codec.encoder.exact.payloads import encode_numbered
+from nnlpzip.codec.encoder.exact.repeats import Repeats
 from nnlpzip.codec.encoder.exact.steps import fit_steps
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
+from nnlpzip.codec.encoder.layered import encode_layers, terms_for
 from nnlpzip.codec.encoder.promises.bands import all_bands_hold
 from nnlpzip.codec.encoder.promises.promise import Promise, promise_for
 from nnlpzip.codec.encoder.protection import protect, total_axes, usual_sign
@@ -26,6 +30,9 @@ from nnlpzip.kernels.jit import kernel
 SIGNIFICANT_BITS = 7  # The fewest that keep a value within 1% of itself.
 COARSEST_SPACING = 2.0**-5  # Of the deviation. Rounding to it just misses the default's 50 dB.
 N_SPACINGS = 31  # Each is half the one before.
+RAISE_DB = 15  # Layers that turn a step are tried again with this much more SNR,
+MAX_RAISES = 4  # until they near the precision of float32,
+LEAST_RAISE_COST = 1.6  # or until this factor on their bytes would make rounding the smaller.
 
 
 def has_flat_steps(frame: Frame, samples: Samples) -> bool:
@@ -53,7 +60,25 @@ def _is_in_order(values: np.ndarray, decoded: np.ndarray, axes: list[int]) -> bo
     return not any(_breaks_order(along(before, axis), along(after, axis)) for axis in axes)
 
 
-def encode_rounded(frame: Frame, samples: Samples) -> EncodedFrame | None:
+def encode_finer(frame: Frame, samples: Samples, failed_bytes: int, most_bytes: int) -> EncodedFrame | None:
+    """By layers of so high an SNR that they keep the order. A smooth gradient has that for few bytes."""
+    target = frame.settings.target
+    n_bytes = failed_bytes
+    for n_raises in range(1, MAX_RAISES + 1):
+        if n_bytes * LEAST_RAISE_COST > most_bytes:
+            break
+        finer = replace(frame.settings, target=replace(target, value=target.value + RAISE_DB * n_raises))
+        terms = terms_for(replace(frame, settings=finer), samples)
+        layered = terms and encode_layers(terms, Codec.LAYERED)
+        if not layered:
+            break
+        n_bytes = len(layered.encoded.payload)
+        if n_bytes < most_bytes and keeps_order(frame, samples, layered.encoded.payload):
+            return replace(layered.encoded, rule=Rule.TOTALS)
+    return None
+
+
+def encode_rounded(frame: Frame, samples: Samples, repeats: Repeats | None) -> EncodedFrame | None:
     """On the coarsest lattice that keeps the frame's promise. None if there is none."""
     protected, promise = promise_for(protect(samples, frame), frame)
     if not protected.moments.count or samples.header.domain.exponent:
@@ -73,19 +98,20 @@ def encode_rounded(frame: Frame, samples: Samples) -> EncodedFrame | None:
     decoded = rounded.header.assemble(rounded.parts.copy())
     if not _is_in_order(frame.values, decoded, axes):
         return None
-    payload = _exact_payload(replace(frame, values=decoded), rounded, axes)
+    payload = _exact_payload(replace(frame, values=decoded), rounded, axes, repeats and repeats.of(decoded))
     return EncodedFrame(payload, samples.quality(decoded), Rule.TOTALS)
 
 
-def _exact_payload(frame: Frame, rounded: Samples, axes: list[int]) -> bytes:
-    """By its steps, unless it is constant along the axis: layers code that better."""
+def _exact_payload(frame: Frame, rounded: Samples, axes: list[int], repeats: Repeats | None) -> bytes:
+    """By its steps, unless it is constant along the axis: that is a repeat."""
     cells = rounded.by_axis(rounded.working)
     counts = {axis: count_steps(cells, rounded.place_of(axis)) for axis in axes}
     moving = [axis for axis in axes if counts[axis].n_rises or counts[axis].n_falls]
     numbered = fit_steps(rounded, moving[0]) if moving and not rounded.header.domain.integer else None
-    payload = (numbered and encode_numbered(frame, numbered)) or smallest_exact(frame, rounded)
-    assert payload is not None
-    return payload
+    payloads = [numbered and encode_numbered(frame, numbered)]
+    if repeats or not payloads[0]:
+        payloads.append(encode_exactly(frame, rounded, repeats))
+    return min(filter(None, payloads), key=len)
 
 
 def _points(values: np.ndarray, spacing: float, has_sign: bool) -> np.ndarray:

@@ -36,6 +36,7 @@ from nnlpzip.filetypes.datasets.hdf5_datasets import (
     read_blocks,
     release_chunks,
     reopen,
+    value_type,
 )
 from nnlpzip.filetypes.datasets.hdf5_library import H5PY_ERRORS, h5py, open_to_fill
 from nnlpzip.filetypes.datasets.hdf5_skeleton import skeleton, write_skeleton
@@ -129,7 +130,8 @@ def _fill(file: Any, paths: bytes, array: DecodedArray) -> None:
     datasets = [reopen(file, path) for path in paths.split(b"\0")]
     if is_lost(array):
         first = datasets[0]
-        spec, filler = ArraySpec(first.dtype, first.shape), np.nan if first.dtype.kind in "fc" else 0
+        spec = ArraySpec(value_type(first.dtype), first.shape)
+        filler = np.nan if spec.dtype.kind in "fc" else 0
         check_limit("the size of a gap in bytes", first.nbytes, MAX_GAP_BYTES)
         slabs = ((region, np.full(region_shape(region), filler, spec.dtype)) for region in blocks(spec))
         array = DecodedArray(spec, slabs)

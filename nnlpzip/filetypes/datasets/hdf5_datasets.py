@@ -19,6 +19,7 @@ from nnlpzip.filetypes.plain import MIN_VALUES
 
 _NOT_NUMBERS = (h5py.h5t.STRING, h5py.h5t.REFERENCE, h5py.h5t.OPAQUE)
 _TYPE_NAMES = {h5py.h5t.COMPOUND: "a compound", h5py.h5t.ENUM: "an enumerated", h5py.h5t.VLEN: "a variable-length"}
+_PART_NAMES = (("real", "imag"), ("real", "imaginary"), ("re", "im"), ("r", "i"))
 _MAX_STRIP_BYTES = 1 << 27  # A larger strip waits in a temporary file.
 _MAX_CHUNKS_AT_ONCE = 1 << 12  # HDF5 takes kilobytes of memory for each chunk of a selection.
 
@@ -73,6 +74,15 @@ def is_worth_naming(dataset_id: Any) -> bool:
     return math.prod(shape_of(dataset_id)) >= MIN_VALUES and dataset_id.get_storage_size() > 0
 
 
+def value_type(dtype: np.dtype) -> np.dtype:
+    """Complex for a compound of a real and an imaginary float, as MATLAB and others write it. Otherwise the same."""
+    names = tuple(name.lower() for name in dtype.names or ())
+    if names not in _PART_NAMES or dtype[0].kind != "f" or dtype[0].itemsize not in (4, 8):
+        return dtype
+    is_packed = dtype == np.dtype([(name, dtype[0]) for name in dtype.names or ()])
+    return np.dtype(f"{dtype[0].byteorder}c{dtype.itemsize}") if is_packed else dtype
+
+
 def shape_of(dataset_id: Any) -> tuple[int, ...]:
     """A virtual dataset counts as empty, since it would open its sources to learn its shape."""
     shape = None if _is_virtual(dataset_id) else dataset_id.shape
@@ -122,6 +132,9 @@ class ChunkStrips:
         self._map: mmap.mmap | None = None
 
     def read(self, region: Region) -> np.ndarray:
+        return self._read_as_stored(region).view(value_type(self._dtype))
+
+    def _read_as_stored(self, region: Region) -> np.ndarray:
         if not self._chunk:
             return np.asarray(self._datasets[0][region])
         slab = np.empty(region_shape(region), self._dtype)
@@ -219,5 +232,6 @@ def _is_plain_number(file_type: Any) -> bool:
         dtype = file_type.dtype
     except (TypeError, ValueError):
         return False
-    is_number = dtype.kind in "iufc" and dtype.itemsize <= (16 if dtype.kind == "c" else 8)
-    return bool(is_number and file_type.equal(h5py.h5t.py_create(np.dtype(dtype.str))))
+    kind = value_type(dtype).kind
+    is_number = kind in "iufc" and dtype.itemsize <= (16 if kind == "c" else 8)
+    return bool(is_number and file_type.equal(h5py.h5t.py_create(dtype if dtype.names else np.dtype(dtype.str))))

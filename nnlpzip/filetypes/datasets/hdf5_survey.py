@@ -24,6 +24,7 @@ from nnlpzip.filetypes.datasets.hdf5_datasets import (
     release_chunks,
     reopen,
     shape_of,
+    value_type,
 )
 from nnlpzip.filetypes.datasets.hdf5_library import H5PY_ERRORS, h5py, open_to_fill
 from nnlpzip.filetypes.datasets.hdf5_skeleton import Extent, skeleton, write_skeleton
@@ -79,7 +80,7 @@ def _declarations(file: Any) -> tuple[dict[bytes, Declaration], list[dict[str, o
 
 def _dtype_of(dataset_id: Any) -> np.dtype:
     try:
-        return np.dtype(dataset_id.dtype.str)
+        return np.dtype(value_type(dataset_id.dtype).str)
     except (TypeError, ValueError):
         return np.dtype("V")
 
@@ -157,8 +158,9 @@ def _try_to_rewrite(original: Any, copy: Any) -> None:
 def _variable(file: Any, path: bytes, declared: Declaration, holes: list[Extent], interpreter: Interpreter) -> Variable:
     dataset = reopen(file, path)
     has_fill = dataset.id.get_create_plist().fill_value_defined() != h5py.h5d.FILL_VALUE_UNDEFINED
-    if has_fill and (dataset.fillvalue or not is_fully_written(dataset)):
-        declared = replace(declared, attributes={"_FillValue": dataset.fillvalue, **declared.attributes})
+    fill = np.asarray(dataset.fillvalue, dataset.dtype).view(declared.spec.dtype)[()] if has_fill else None
+    if has_fill and (fill or not is_fully_written(dataset)):
+        declared = replace(declared, attributes={"_FillValue": fill, **declared.attributes})
     return Variable([path], declared.spec, interpreter.meaning(declared, lambda: read_blocks(dataset)), holes)
 
 

@@ -8,7 +8,7 @@ from nnlpzip.codec.bitstream.domain import frame_of, parts_of, words_of
 from nnlpzip.codec.encoder.default import wants_exact
 from nnlpzip.codec.encoder.exact.payloads import encode_nested
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, OverBudget
-from nnlpzip.codec.encoder.layered import encode_layers
+from nnlpzip.codec.encoder.layered import encode_layers, terms_for
 from nnlpzip.codec.encoder.samples import Samples, normalise
 from nnlpzip.papers.bottleneck.correction import BY_DIFFERENCES, BY_LAYERS, BY_STAGES, cast
 
@@ -32,7 +32,8 @@ def _lossy(frame: Frame, samples: Samples, estimate: np.ndarray) -> EncodedFrame
     if wants_exact(frame):
         return None
     frame = replace(frame, settings=replace(frame.settings, model=None))
-    layered = encode_layers(frame, samples, BY_LAYERS, estimate, BY_STAGES)
+    terms = terms_for(frame, samples, may_zero=False)
+    layered = None if terms is None else encode_layers(terms, BY_LAYERS, estimate, BY_STAGES)
     if layered is None:
         return None
     encoded, header, is_empty = layered

@@ -1,4 +1,4 @@
-"""Numbers values by the nearest multiple of one spacing. Only these and `geometric` lose anything."""
+"""Numbers values by the nearest multiple of one spacing. Only these, `geometric` and `curved` lose anything."""
 
 from dataclasses import dataclass
 from typing import ClassVar

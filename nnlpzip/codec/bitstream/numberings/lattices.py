@@ -25,6 +25,9 @@ class LatticeLines(IntEnum):
     ROWS = 1  # Each index of the first axis.
     COLUMNS = 2  # Each index of the last.
 
+    def count_in(self, shape: tuple[int, ...]) -> int:
+        return (1, shape[0], shape[-1])[self]
+
     def of(self, array: np.ndarray) -> np.ndarray:
         """A view, (line, cell)."""
         if self == LatticeLines.COLUMNS:
@@ -73,7 +76,7 @@ class Lattices:
         check_part_type(header, integer=False)
         shape = header.working_shape
         lines = LatticeLines(reader.varint(max(LatticeLines)))
-        n_lines = (1, shape[0], shape[-1])[lines]
+        n_lines = lines.count_in(shape)
         n_pairs = reader.varint(n_lines)
         n_fixes = reader.varint(math.prod(shape))
         if not n_pairs:

@@ -1,5 +1,6 @@
 """Numbers a few distinct values by their rank."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -27,7 +28,7 @@ class Ranks:
     @classmethod
     def read(cls, reader: Reader, header: SamplesHeader) -> "Ranks":
         part = header.domain.part
-        count = reader.varint(MAX_RANKS)
+        count = reader.varint(max(MAX_RANKS, math.prod(header.working_shape)))
         if not count:
             raise CorruptError("a frame's table of values is empty")
         words = np.frombuffer(reader.take(count * part.itemsize), f"<i{part.itemsize}")

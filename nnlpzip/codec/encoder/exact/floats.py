@@ -5,14 +5,20 @@ import math
 import numpy as np
 from numpy import int64, uint64
 
-from nnlpzip.codec.bitstream.domain import Domain, float_fields
+from nnlpzip.codec.bitstream.domain import Domain, float_fields, words_of
 from nnlpzip.codec.bitstream.numberings.floats import SplitFloats, flat_valid
+from nnlpzip.codec.bitstream.numberings.lattices import LatticeLines
+from nnlpzip.codec.encoder.exact.glances import glances
 from nnlpzip.codec.encoder.exact.numbered import NumberedSamples
 from nnlpzip.codec.encoder.samples import Samples
 from nnlpzip.kernels.jit import kernel
 
 NUMBER_BITS = 21  # What one layer codes with ease.
 COARSE_SHARE = 0.005  # So many of the values may lie further apart than the quantum, which wastes bits on them.
+MIN_DISTINCT = 64  # Values in a glance. Fewer say too little about their types.
+FINER_SHARE = 0.5  # Of those. So many may be finer than the rest,
+MIN_SPARE_BITS = 8  # if the rest end in this many zeros,
+TYPE_SLACK_BITS = 1  # which the median overstates by up to so many.
 
 
 def fit_split_floats(samples: Samples) -> NumberedSamples:
@@ -28,6 +34,22 @@ def fit_split_floats(samples: Samples) -> NumberedSamples:
     zeros[1:-1][counts[1:-1] == 0] = 0  # Exponents that do not occur then cost nothing.
     numbering, numbers = SplitFloats.split(words, header, level, zeros)
     return NumberedSamples(samples, numbering, numbers.reshape(samples.parts.shape))
+
+
+def sparing_finer(samples: Samples) -> Samples:
+    """Where most values came from a narrower type, the others become special, so that those need no low bits."""
+    glance = glances(samples.working)[LatticeLines.ALL]
+    distinct = glance[1:][glance[1:] > glance[:-1]].astype(samples.parts.dtype)
+    words = words_of(distinct)
+    if samples.header.domain.exponent or words.size < MIN_DISTINCT:
+        return samples
+    lowest_bits = np.sort((words & -words).view(f"u{words.itemsize}"))
+    least_bit = int(lowest_bits[int(FINER_SHARE * words.size)])
+    least_bit = int(lowest_bits[lowest_bits >= least_bit >> TYPE_SLACK_BITS][0])
+    if least_bit < 1 << MIN_SPARE_BITS or lowest_bits[0] == least_bit:
+        return samples
+    is_finer = words_of(samples.parts) & (least_bit - 1) != 0
+    return samples.sparing(is_finer if samples.header.valid is None else is_finer & samples.header.valid)
 
 
 def _common_level(counts: np.ndarray, zeros: np.ndarray) -> int:

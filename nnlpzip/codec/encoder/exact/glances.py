@@ -5,6 +5,7 @@ import numpy as np
 from nnlpzip.codec.bitstream.numberings.lattices import LatticeLines
 
 GLANCE_CELLS = 2048
+MIN_REPEATED_SHARE = 0.005  # Of a glance. Fewer repeats may be chance.
 MIN_LINE_CELLS = 64  # A shorter line cannot pay for a lattice of its own.
 
 
@@ -18,3 +19,15 @@ def glances(working: np.ndarray) -> dict[LatticeLines, np.ndarray]:
             stride = line.size // GLANCE_CELLS | 1  # Odd, so that it seldom stays in one column.
             found[cut] = np.sort(line[::stride])
     return found
+
+
+def typical_gap(glance: np.ndarray, quantile: float) -> float | None:
+    """Of the gaps between distinct values. None unless some values repeat, and some differ."""
+    gaps = glance[1:] - glance[:-1]
+    if gaps.all():
+        return None
+    gaps.sort()
+    n_repeats, n_gaps = gaps.searchsorted(np.array([0, np.inf], gaps.dtype), "right").tolist()  # NaN is neither.
+    if not MIN_REPEATED_SHARE * n_gaps < n_repeats < n_gaps:
+        return None
+    return float(gaps[n_repeats + int(quantile * (n_gaps - n_repeats))])

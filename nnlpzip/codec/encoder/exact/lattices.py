@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy import float64, int64
 
-from nnlpzip.codec.bitstream.domain import words_of
+from nnlpzip.codec.bitstream.domain import Domain, words_of
 from nnlpzip.codec.bitstream.numberings.lattices import Lattices
 from nnlpzip.codec.encoder.exact.glances import glances
 from nnlpzip.codec.encoder.exact.numbered import MAX_FITTED_NUMBER, NumberedSamples
@@ -30,8 +30,7 @@ def fit_lattices(samples: Samples) -> NumberedSamples | None:
         return None
     precision = float(domain.spacing(1.0))
     for cut, glance in glances(samples.working).items():
-        _, glanced_spacings = _fit_lines(glance[None], precision)
-        if not glanced_spacings.all():
+        if not spacing_of(glance, domain):
             continue
         lines = cut.of(samples.working)
         origins, spacings = _fit_lines(np.sort(np.ascontiguousarray(lines)), precision)
@@ -43,6 +42,12 @@ def fit_lattices(samples: Samples) -> NumberedSamples | None:
         if lattices is not None:
             return NumberedSamples(samples, lattices, numbers)
     return None
+
+
+def spacing_of(glance: np.ndarray, domain: Domain) -> float:
+    """Of the lattice that the glance lies on, or 0 if there is none."""
+    _, (spacing,) = _fit_lines(glance[None], float(domain.spacing(1.0)))
+    return float(spacing)
 
 
 def _with_fixes(lattices: Lattices, samples: Samples, numbers: np.ndarray) -> Lattices | None:

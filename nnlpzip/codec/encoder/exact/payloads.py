@@ -1,19 +1,22 @@
 """Writes exact payloads. A samples header holds one for its special cells, so these functions call each other."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from nnlpzip.arrays import Kind
-from nnlpzip.codec.bitstream.codecs import Codec
+from nnlpzip.codec.bitstream.codecs import Codec, NumberingKind
 from nnlpzip.codec.bitstream.constants import MAX_NUMBERS_MIDDLE, MAX_NUMBERS_REACH
 from nnlpzip.codec.bitstream.numbered import NumberRange
 from nnlpzip.codec.bitstream.wire import Writer
 from nnlpzip.codec.encoder.exact import numberings, stored
+from nnlpzip.codec.encoder.exact.binned import encode_binned, is_promising, price_of
 from nnlpzip.codec.encoder.exact.numbered import NumberedSamples
-from nnlpzip.codec.encoder.exact.prospects import mostly_repeats, numbering_may_win
-from nnlpzip.codec.encoder.frame import EncodedFrame, Frame
+from nnlpzip.codec.encoder.exact.patterns import by_bit_patterns
+from nnlpzip.codec.encoder.exact.ranks import fit_many_ranks
+from nnlpzip.codec.encoder.frame import Frame
 from nnlpzip.codec.encoder.promises.promise import Promise
 from nnlpzip.codec.encoder.samples import Samples, normalise
 from nnlpzip.codec.encoder.search import find_stack
@@ -26,30 +29,69 @@ MAX_ACCURACY_BYTES = 16  # What the container adds to a lossy frame: its error, 
 WHOLE_NUMBER_BOUND = 0.5  # An estimate this near rounds to the number itself.
 
 
-def smallest_exact(frame: Frame, samples: Samples, rival: EncodedFrame | None = None) -> bytes | None:
-    """The smallest of the exact payloads that are worth trying. None only if none is likely to beat `rival`."""
+Numberer = Callable[[Samples], list[NumberedSamples]]
+
+
+def smallest_exact(frame: Frame, samples: Samples, numberer: Numberer = numberings.numberings) -> bytes:
+    """Of the exact payloads that are worth trying."""
+    payloads: list[bytes] = []
+    if frame.values.size >= MIN_NUMBERED_VALUES:
+        if frame.findings:  # `lossless` has no survey, and the cells that one makes special cost more.
+            samples = normalise(replace(frame, findings=None))
+        if frame.nested:  # Numberings may make cells special too, and nesting must end.
+            samples = replace(samples, stores_specials=True)
+        candidates = numberer(samples)
+        payloads += filter(None, (encode_stacked(frame, numbered) for numbered in candidates))
+        payloads += _binned_payloads(candidates, _least_bytes(payloads))
+    payload = quick_exact(frame, samples, _least_bytes(payloads), may_bin=True, found=payloads)
+    assert payload is not None
+    return payload
+
+
+def quick_exact(
+    frame: Frame, samples: Samples, rival_bytes: float, may_bin: bool, found: Sequence[bytes] = ()
+) -> bytes | None:
+    """The smallest of those `found`, and of the payloads that need no stack. None if none may beat the rival."""
     values = frame.values
     effort = frame.settings.effort
-    payloads = _numbered_payloads(frame, samples, rival)
-    least_bytes = min(map(len, payloads), default=math.inf)
-    if rival is not None:  # Where the two are close, storage is judged just as for `lossless`.
-        least_bytes = min(least_bytes, len(rival.payload) * (STORED_DOUBT if payloads else 1))
-    is_sure = effort == "best" or least_bytes + MAX_ACCURACY_BYTES > values.nbytes
-    if is_sure or stored.may_beat(values, STORED_DOUBT * least_bytes) or mostly_repeats(samples):
-        payloads.append(stored.encode(values, effort))
+    payloads = list(found)
+    if may_bin and values.size >= MIN_NUMBERED_VALUES:
+        payloads += _binned_payloads(by_bit_patterns(samples, rival_bytes), rival_bytes)
+        rival_bytes = min(rival_bytes, _least_bytes(payloads))
+        payloads += _binned_payloads(fit_many_ranks(samples, rival_bytes), rival_bytes)
+    # What suits bins may hold short repeats, which the excerpts that judge storage cannot show.
+    may_repeat = any(payload[0] == Codec.BINNED for payload in payloads)
+    is_sure = effort == "best" or may_repeat or rival_bytes + MAX_ACCURACY_BYTES > values.nbytes
+    if is_sure or stored.may_beat(values, STORED_DOUBT * rival_bytes):
+        payloads.append(stored.encode(values, effort, may_repeat))
     return min(payloads, key=len, default=None)
 
 
-def _numbered_payloads(frame: Frame, samples: Samples, rival: EncodedFrame | None) -> list[bytes]:
-    if frame.values.size < MIN_NUMBERED_VALUES:
-        return []
-    is_error_even = frame.settings.target.metric not in ("snr", "rel_error")
-    if rival is not None and not numbering_may_win(samples, rival, is_error_even):
-        return []
-    if frame.findings:  # `lossless` has no survey, and the cells that one makes special cost more.
-        samples = normalise(replace(frame, findings=None))
-    trials = (encode_numbered(frame, numbered) for numbered in numberings.numberings(samples))
-    return [payload for payload in trials if payload]
+def _least_bytes(payloads: list[bytes]) -> float:
+    return min(map(len, payloads), default=math.inf)
+
+
+def encode_numbered(frame: Frame, numbered: NumberedSamples) -> bytes | None:
+    """By a stack or in bins. None if neither codes the numbers."""
+    stacked = encode_stacked(frame, numbered)
+    payloads = _binned_payloads([numbered], len(stacked) if stacked else math.inf)
+    return min(filter(None, (stacked, *payloads)), key=len, default=None)
+
+
+def _binned_payloads(candidates: list[NumberedSamples], rival_bytes: float) -> list[bytes]:
+    """Of those that promise to beat the rival, and each other."""
+    payloads = []
+    for numbered in candidates:
+        if numbered.numbering.kind == NumberingKind.SPLIT_FLOATS:  # Bit patterns say the same in one piece.
+            continue
+        prices = price_of(numbered)
+        if not is_promising(min(prices), rival_bytes):
+            continue
+        payload = encode_binned(numbered, header_bytes(numbered.samples), prices)
+        if payload:
+            payloads.append(payload)
+            rival_bytes = min(rival_bytes, len(payload))
+    return payloads
 
 
 def encode_nested(parts: np.ndarray) -> bytes:
@@ -58,9 +100,7 @@ def encode_nested(parts: np.ndarray) -> bytes:
     if stored.is_constant(parts):
         return stored.encode(parts, settings.effort)
     frame = Frame(parts, Kind.STREAM if parts.ndim == 1 else Kind.GRID, settings, nested=True)
-    payload = smallest_exact(frame, normalise(frame))
-    assert payload is not None
-    return payload
+    return smallest_exact(frame, normalise(frame))
 
 
 def header_bytes(samples: Samples) -> bytes:
@@ -73,7 +113,7 @@ def _store_nested(parts: np.ndarray) -> bytes:
     return stored.encode(parts, "default")
 
 
-def encode_numbered(frame: Frame, numbered: NumberedSamples) -> bytes | None:
+def encode_stacked(frame: Frame, numbered: NumberedSamples) -> bytes | None:
     """None if the numbers are too large, or no stack codes them."""
     samples, numbering, numbers = numbered
     number_range = _range_of(numbers, samples.header.valid)

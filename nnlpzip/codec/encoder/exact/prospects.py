@@ -1,90 +1,135 @@
-"""Says, from a few of a frame's values, whether an exact payload might be smaller than a lossy one."""
+"""Says, from a few of a frame's values, whether an exact payload may be smaller than a lossy one, or is sure to be."""
+
+import math
+from functools import cached_property
 
 import numpy as np
 
-from nnlpzip.codec.encoder.exact.glances import glances
-from nnlpzip.codec.encoder.frame import EncodedFrame
+from nnlpzip.codec.bitstream.codecs import Codec
+from nnlpzip.codec.bitstream.numberings.lattices import LatticeLines
+from nnlpzip.codec.encoder.exact.glances import glances, typical_gap
+from nnlpzip.codec.encoder.exact.lattices import spacing_of
+from nnlpzip.codec.encoder.exact.repeats import Repeats
+from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, Moments
 from nnlpzip.codec.encoder.samples import Samples
 
 FINE_RMS = 2e-5  # Of the deviation. Below it, a glance cannot show whether values lie on a lattice.
-MIN_REPEATED_SHARE = 0.005  # Of a glance. Fewer repeats may be chance.
-GAP_PER_RMS = 2.8  # Values further apart than this, against the error, may be cheaper to code exactly.
-UNIT_GAP_HANDICAP = 1.6  # Lossy layers round to whole numbers too, so a gap of one must be wider still.
+NEAR_QUANTILE = 1 / 4  # Of the gaps between distinct values: what counts as their distance.
+GAP_PER_RMS = 2.8  # Values further apart than this, against the error, may be cheaper to code exactly,
+SURE_GAP_PER_RMS = 5.0  # and from here on they are,
+SURE_BITS = 2.0  # if they take this many bits each. With fewer, the allowed error may swallow all that happens.
+UNIT_GAP_HANDICAP = 1.35  # Lossy layers round to whole numbers too, so a gap of one must be wider still.
+LEAST_CORE_SHARE = 0.5  # Of its raw bytes: what a core of repeats takes at least, if it is on no lattice.
+MUCH_SPARED = 0.25  # Of the cells.
 SIDE_BITS = 256  # What lossy layers may spend on gains and corrections. In a short frame, it decides.
 
 # A rough price of exact coding.
 N_RUNS = 32
 RUN_CELLS = 64
+N_DIFFERENCES = 4  # So many leave nothing of a cubic.
 SPAN_PER_MEAN_SIZE = 5.2  # Noise takes as many bits as even odds over this many times its mean magnitude.
-ROUGH_SHARE = 0.9  # What real prediction may bring the rough price down to.
-
-# The search for passages that occur twice.
-PASSAGE_PLACES = (0.53, 0.71, 0.97)  # In the frame. Storage can only win if most of it repeats.
-PASSAGE_CELLS = 16
-REACH_CELLS = 1 << 19  # Zstandard looks back about so far.
-MAX_MATCHES = 1 << 12  # Of a passage's first cell. Only the nearest are followed, which bounds the time.
+ROUNDING_SIZE = 0.05  # Of the gap. A smaller miss is only the rounding of floats.
+UNEVEN_SHARE = 0.9  # What real prediction may bring the rough price down to,
+LOW_RATE_SHARE = 0.2  # and where that is under `SURE_BITS`: such misses are mostly steps that come in a pattern.
+FULL_SHARE = 1.1  # An exact payload that takes more has not had that gap everywhere.
 
 
-def numbering_may_win(samples: Samples, lossy: EncodedFrame, is_error_even: bool) -> bool:
-    """If the error varies from place to place, its rms speaks only for the loudest, so the sizes are compared too."""
-    domain = samples.header.domain
-    rms = lossy.quality.rmse / 2.0**domain.exponent
-    if rms <= FINE_RMS * samples.moments.deviation:
-        return True
-    gaps = [_typical_gap(glance) for glance in glances(samples.working).values()]
-    gap = max((gap for gap in gaps if gap is not None), default=None)
-    if gap is None:
-        return False
-    handicap = UNIT_GAP_HANDICAP if domain.integer and gap == 1 else 1
-    leeway = 2 ** min(SIDE_BITS / samples.moments.count, 1)
-    if gap * leeway > GAP_PER_RMS * handicap * rms:
-        return True
-    return not is_error_even and len(lossy.payload) > ROUGH_SHARE * _rough_exact_bytes(samples, gap)
+class Prospects:
+    def __init__(self, frame: Frame, samples: Samples) -> None:
+        self._frame = frame
+        self._samples = samples
+        self._is_much_spared = False
 
+    def note_spared(self, spared: Moments) -> None:
+        """A lossy payload codes its exact cells in one line, for more than they would take in their places."""
+        self._is_much_spared = spared.low < spared.high and spared.count >= MUCH_SPARED * self._samples.moments.count
 
-def _typical_gap(glance: np.ndarray) -> float | None:
-    """The lower quartile of the gaps between distinct values. None unless some values repeat, and some differ."""
-    gaps = glance[1:] - glance[:-1]
-    if gaps.all():
-        return None
-    gaps.sort()
-    n_repeats, n_gaps = gaps.searchsorted(np.array([0, np.inf], gaps.dtype), "right").tolist()  # NaN is neither.
-    if not MIN_REPEATED_SHARE * n_gaps < n_repeats < n_gaps:
-        return None
-    return float(gaps[(3 * n_repeats + n_gaps) // 4])
+    @property
+    def has_repeated_values(self) -> bool:
+        return self._gap is not None
 
+    def favour_exact(self) -> bool:
+        """Whether the values lie so far apart, against the allowed error, that exact coding should go first."""
+        least_gap = SURE_GAP_PER_RMS * self._most_rms()
+        return (self._gap or 0) >= least_gap and (self._gap_at(0) or 0) >= least_gap > 0
 
-def _rough_exact_bytes(samples: Samples, gap: float) -> float:
-    """If each of a few runs were predicted by its mean, by the cell before, or by the two before."""
-    cells = samples.working.reshape(-1)
-    runs = cells[: cells.size // RUN_CELLS * RUN_CELLS].reshape(-1, RUN_CELLS)
-    runs = runs[:: max(len(runs) // N_RUNS, 1)]
-    slopes = runs[:, 1:] - runs[:, :-1]
-    misses = (runs - runs.mean(1, keepdims=True), slopes, slopes[:, 1:] - slopes[:, :-1])
-    sizes = np.min([np.abs(miss).mean(1) for miss in misses], axis=0)
-    sizes = sizes[sizes >= 0]  # Runs with holes are left out. If all have some, the price is nothing.
-    bits = np.log2(1 + sizes * (SPAN_PER_MEAN_SIZE / gap)).sum() / max(sizes.size, 1)
-    return float(bits) * samples.moments.count / 8
+    def rule_out_lossy(self, exact: bytes) -> bool:
+        """Given that they `favour_exact`."""
+        assert self._gap is not None
+        return SURE_BITS * self._samples.moments.count / 8 <= len(exact) <= FULL_SHARE * self._rough_bytes(self._gap)
 
+    def may_beat(self, lossy: EncodedFrame, repeats: Repeats | None) -> bool:
+        """Whether all that `lossless` tries is worth the time."""
+        if repeats and LEAST_CORE_SHARE * repeats.core.nbytes < len(lossy.payload):
+            return True
+        if lossy.payload[0] == Codec.BINNED and self._frame.values.dtype.kind == "c":  # Bins see each part alone.
+            return True
+        samples = self._samples
+        domain = samples.header.domain
+        rms = lossy.quality.rmse / 2.0**domain.exponent
+        if self._is_much_spared or rms <= FINE_RMS * samples.moments.deviation:
+            return True
+        gap = self._gap or self._lattice_gap()
+        if not gap:
+            return False
+        handicap = UNIT_GAP_HANDICAP if domain.integer and gap == 1 else 1
+        leeway = 2 ** min(SIDE_BITS / samples.moments.count, 1)
+        if gap * leeway > GAP_PER_RMS * handicap * rms:
+            return True
+        # If the error varies from place to place, its rms speaks only for the loudest.
+        share = UNEVEN_SHARE if self._frame.settings.target.metric in ("snr", "rel_error") else 1.0
+        rough_bytes = self._rough_bytes(gap)
+        if rough_bytes < SURE_BITS * samples.moments.count / 8:
+            share = LOW_RATE_SHARE
+        if repeats:
+            share *= repeats.core.size / self._frame.values.size
+        return len(lossy.payload) > share * rough_bytes
 
-def mostly_repeats(samples: Samples) -> bool:
-    """Whether most passages occur earlier too. Storage gains by that at distances which its excerpts cannot show."""
-    cells = samples.working.reshape(-1)
-    first, second, third = (int(place * (cells.size - PASSAGE_CELLS)) for place in PASSAGE_PLACES)
-    if first <= 0:
-        return False
-    verdict = _occurs_earlier(cells, first)
-    return verdict if verdict == _occurs_earlier(cells, second) else _occurs_earlier(cells, third)
+    @cached_property
+    def _glances(self) -> dict[LatticeLines, np.ndarray]:
+        return glances(self._samples.working)
 
+    @cached_property
+    def _gap(self) -> float | None:
+        return self._gap_at(NEAR_QUANTILE)
 
-def _occurs_earlier(cells: np.ndarray, start: int) -> bool:
-    passage = cells[start : start + PASSAGE_CELLS]
-    if not passage.any():  # Lossy payloads hold zeros as cheaply.
-        return False
-    earliest = max(start - REACH_CELLS, 0)
-    matches = earliest + (cells[earliest:start] == passage[0]).nonzero()[0][-MAX_MATCHES:]
-    for offset in range(1, PASSAGE_CELLS):
-        if not matches.size:
-            break
-        matches = matches[cells[matches + offset] == passage[offset]]
-    return bool(matches.size)
+    def _gap_at(self, quantile: float) -> float | None:
+        return max(filter(None, (typical_gap(glance, quantile) for glance in self._glances.values())), default=None)
+
+    def _lattice_gap(self) -> float:
+        """A ramp lies on a lattice, though no value repeats."""
+        domain = self._samples.header.domain
+        return 1.0 if domain.integer else max(spacing_of(glance, domain) for glance in self._glances.values())
+
+    def _most_rms(self) -> float:
+        """About the most error that the target allows, in working units."""
+        target = self._frame.settings.target
+        moments = self._samples.moments
+        unit = 2.0**self._samples.header.domain.exponent
+        if target.metric in ("rmse", "max_error"):
+            return target.value / unit / (1 if target.metric == "rmse" else math.sqrt(3))
+        if target.metric not in ("snr", "psnr"):
+            return math.inf
+        whole = self._frame.findings.whole if self._frame.findings else None
+        if whole and whole.count:
+            moments = whole
+        else:
+            unit = 1.0
+        scale = moments.deviation if target.metric == "snr" else moments.high - moments.low
+        return float(scale / unit * 10 ** (-target.value / 20))
+
+    def _rough_bytes(self, gap: float) -> float:
+        """If each of a few runs were predicted by its mean, or by a polynomial through the cells before."""
+        working = self._samples.working
+        width = working.shape[-1]
+        length = min(width, RUN_CELLS) if width > 2 * N_DIFFERENCES else min(working.size, RUN_CELLS)
+        starts = np.arange(N_RUNS) * (working.size - length) // N_RUNS
+        starts -= np.maximum(starts % width + length - width, 0) * (length <= width)  # Each stays within its row.
+        misses = working.take(starts[:, None] + np.arange(length))
+        sizes = np.abs(misses - misses.mean(1, keepdims=True)).mean(1)
+        for _ in range(min(N_DIFFERENCES, length - 1)):
+            misses = misses[:, 1:] - misses[:, :-1]
+            sizes = np.minimum(sizes, np.abs(misses).mean(1))
+        sizes = sizes[sizes >= 0] / gap  # Runs with holes are left out. If all have some, the price is nothing.
+        bits = np.log2(1 + sizes * (sizes > ROUNDING_SIZE) * SPAN_PER_MEAN_SIZE).sum() / max(sizes.size, 1)
+        return float(bits) * self._samples.moments.count / 8

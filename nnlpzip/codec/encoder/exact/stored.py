@@ -24,7 +24,8 @@ MIN_PACKED_BYTES = 24  # A packed payload's own headers take about this.
 FORMS_APART = 3  # One form seldom takes more than this many times the bytes of another.
 
 
-def encode(values: np.ndarray, effort: Effort) -> bytes:
+def encode(values: np.ndarray, effort: Effort, may_repeat: bool = False) -> bytes:
+    """If values `may_repeat`, they are also packed as they are, whatever an excerpt says."""
     if not values.nbytes:
         return bytes([Codec.STORED, Form.RAW])
     if is_constant(values):
@@ -32,6 +33,8 @@ def encode(values: np.ndarray, effort: Effort) -> bytes:
     items = items_of(values)
     levels = SLOW_LEVELS if TINY_BYTES < values.nbytes <= SMALL_BYTES else QUICK_LEVELS
     forms = packed_forms(values.itemsize) if effort == "best" else [_likely_best_form(values)]
+    if may_repeat and Form.PACKED not in forms:
+        forms.append(Form.PACKED)
     trials = {form: pack(items, form, levels[effort]) for form in forms}
     if min(map(len, trials.values())) >= items.size:
         trials[Form.RAW] = items.tobytes()

@@ -25,6 +25,11 @@ class Stack:
     def n_layers(self) -> int:
         return len(self.outline.headers)
 
+    @property
+    def n_bytes(self) -> int:
+        """Of its stream. It is coded to find out, which takes a small part of the time that a layer does."""
+        return len(rans.finish(self.stream.coder))
+
     def residual(self, working: np.ndarray, whole: bool = False) -> np.ndarray:
         """What the next layer is to code. A `whole` layer starts from the nearest whole numbers."""
         if self.estimate is None:

@@ -30,6 +30,7 @@ LEAST_SCALE = 1e-9  # Keeps costs finite where all is zero.
 # Fitted to the training data. Handicaps and gains are in bits for each cell at high rates.
 HIGH_RATE = 2.0  # Below it, they shrink into shares of the cost.
 JUDGED_LIVE = 0.08  # A sample says little about the few largest coefficients, so plans are judged with this many live.
+LEAST_JUDGED_STEP = 1 / 64  # Of the real one. A polynomial leaves the wavelet only rounding noise to judge by.
 COSINE_HANDICAP = 0.02
 ROTATION_HANDICAP = 0.06
 FFT_HANDICAP = 1 / 2500  # Times the sum of a side's factors, which the FFT's time follows.
@@ -40,6 +41,7 @@ LEAST_GAIN = 0.05  # Of the wavelet, along any axis that takes it,
 LEAST_BEST_GAIN = 0.3  # and along the best.
 ROUGH_GAIN = 1.0  # An axis that gains less from the wavelet may gain from a rotation,
 FEW_COMPONENTS_GAIN = 0.015  # if that of a part of it saves this much.
+BARELY_LIVE = 0.03  # With fewer live, a wavelet beats rounding even under a bound.
 PREDICTED_LIVE = 0.15  # From here on, a masked grid is better off with a plan that skips its holes,
 NEARLY_UNMASKED = 0.95  # unless this share of its cells is valid.
 
@@ -73,7 +75,7 @@ def choose_for_grid(task: Task, grid: np.ndarray, target: LayerTarget, n_cells: 
     longest_axis = max(probes, key=grid.shape.__getitem__)
     water_filling = WaterFilling(wavelets[longest_axis])
     step, live, noise_share = water_filling.choose(target)
-    judged_step = min(step, water_filling.step_for_live(JUDGED_LIVE))
+    judged_step = min(step, max(water_filling.step_for_live(JUDGED_LIVE), step * LEAST_JUDGED_STEP))
     costs = {axis: _axis_costs(preset, grid, axis, probes[axis], wavelets[axis], judged_step) for axis in probes}
 
     gains = [costs[axis].wavelet_gain if axis in costs else 0.0 for axis in range(grid.ndim)]
@@ -89,7 +91,7 @@ def choose_for_grid(task: Task, grid: np.ndarray, target: LayerTarget, n_cells: 
     has_many_holes = task.valid is not None and task.samples.moments.count < NEARLY_UNMASKED * grid.size
     if max(roles) == Axis.NOTHING or (has_many_holes and live > PREDICTED_LIVE):
         return PlanChoice(rounding_plan, rounding_plan, step)
-    if max(roles) == Axis.PYRAMID:  # Under a bound, a wavelet alone is worth no second layer.
+    if max(roles) == Axis.PYRAMID and live > BARELY_LIVE:  # Under a bound, a wavelet alone is worth no second layer.
         noise_share = 0.0
     return PlanChoice(wavelet_plan(tuple(roles)), rounding_plan, step, noise_share)
 

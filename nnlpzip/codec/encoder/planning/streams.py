@@ -9,7 +9,7 @@ from nnlpzip.codec.encoder.planning.choice import PlanChoice
 from nnlpzip.codec.encoder.planning.costs import bits_as_one_block
 from nnlpzip.codec.encoder.planning.probes import wavelet_of
 from nnlpzip.codec.encoder.planning.spectra import even_spectra
-from nnlpzip.codec.encoder.rate.water_filling import LayerTarget, WaterFilling
+from nnlpzip.codec.encoder.rate.water_filling import NOISE_SHARES, LayerTarget, WaterFilling
 from nnlpzip.codec.encoder.task import Task
 
 PIECE_SAMPLES = 2048
@@ -27,6 +27,7 @@ MDCT_SIDE_BITS = 500  # and side information.
 PLAIN_ALLOWANCE = 1.005  # Samples stay as they are unless a transform beats this factor.
 PREDICTION_GAIN = 0.9  # Rounding takes a prediction if the wavelet cuts the cost by this factor.
 SPARSE_WAVELET_LIVE = 0.3  # Under a bound, only a sparser wavelet is worth a layer before the rounding.
+NEARLY_FREE_BITS = 0.1  # For each cell. So is a wavelet this cheap: short spectra overstate what is live in a trend.
 
 _ALONG_TIME = (Axis.NOTHING, Axis.PYRAMID)
 _PLAIN = Plan(Pyramid.PLAIN, _ALONG_TIME)
@@ -50,6 +51,8 @@ def choose_for_stream(task: Task, grid: np.ndarray, target: LayerTarget, n_cells
         return PlanChoice(_PLAIN, rounding_plan, step, 0.0, size_bits)
     if wavelet_bits < mdct_bits * MDCT_HANDICAP + MDCT_SIDE_BITS:
         wavelet_share = noise_share if live < SPARSE_WAVELET_LIVE else 0.0
+        if wavelet_bits < NEARLY_FREE_BITS * probed.size:
+            wavelet_share = float(NOISE_SHARES[0])
         return PlanChoice(_WAVELET, rounding_plan, step, wavelet_share, size_bits)
     return PlanChoice(MDCT, rounding_plan, step, noise_share, size_bits)
 

@@ -11,7 +11,7 @@ from nnlpzip.codec.encoder.layers.stack import Stack
 from nnlpzip.codec.encoder.layers.weighting import Weighted, weigh
 from nnlpzip.codec.encoder.rate.forecasts import SPREAD
 from nnlpzip.codec.encoder.rate.noise import Noise
-from nnlpzip.codec.encoder.rate.steps import refined
+from nnlpzip.codec.encoder.rate.steps import refined, storable
 from nnlpzip.codec.encoder.rate.water_filling import LayerTarget
 from nnlpzip.codec.encoder.task import Task
 
@@ -19,6 +19,9 @@ MAX_PEAK = 2.0**19  # Over the noise. One layer's float32 arithmetic resolves no
 HOPELESS_PEAK = MAX_PEAK**4  # Exact coding is smaller than so many layers.
 RESERVED_LAYERS = 3  # Coarse layers leave room for those that meet the target.
 AIMED_BUDGET = 0.999  # Just under the budget, since a miss costs corrections.
+# Very smooth data has its error in a few coarse cells, where forecasts fail. A try then tells more than they do.
+STEP_EXPONENT = 1.25  # The step goes as this power of the error.
+MOST_DISAGREEMENT = 2.0  # A forecast whose step is further than this factor from that one is not believed.
 LEAST_FORECAST = 1e-9  # Keeps a ratio of forecasts finite.
 
 # The wavelet is not quite orthogonal: errors add up where details are zeroed together, and at edges.
@@ -44,7 +47,8 @@ class NoiseLayer:
             prepared = prepare_evenly(task, weighted, choice.plan, choice.step, choice.size_bits)
         self._layer, self.plan, self._step = prepared
         self._budget = weighted.rms**2 * task.samples.moments.count  # Of squared error.
-        self._is_calibrated = False
+        self._plain_step: float | None = None  # After a try: what its step and its miss alone suggest.
+        self._trusts_forecasts = True
 
     @property
     def bits_per_share(self) -> float:
@@ -58,16 +62,27 @@ class NoiseLayer:
         if self._has_gains:
             return self._base.plus(self._layer, engine, self._step)
         step, forecast = self._layer.solver.approach(self._budget, False, self._step)
-        if not self._is_calibrated and self.plan.pyramid == Pyramid.WAVELET:
+        if self._plain_step is not None and not self._is_plausible(step):
+            self._trusts_forecasts = False
+        if not self._trusts_forecasts:
+            assert self._plain_step is not None
+            self._step = storable(self._plain_step)
+            return self._base.plus(self._layer, engine, self._step)
+        if self._plain_step is None and self.plan.pyramid == Pyramid.WAVELET:
             self._budget /= self._wavelet_excess(forecast)
         self._step, forecast = refined(step, forecast, self._budget)
         return self._base.plus(self._layer, engine, self._step, (AIMED_BUDGET * self._budget, forecast))
 
     def scale_noise(self, factor: float) -> None:
         """Aim for the rms of the last try times `factor`."""
-        self._layer.solver.calibrate()
-        self._budget = self._layer.solver.spent * factor * factor
-        self._is_calibrated = True
+        self._plain_step = self._step * factor**STEP_EXPONENT
+        if self._trusts_forecasts:
+            self._layer.solver.calibrate()
+            self._budget = self._layer.solver.spent * factor * factor
+
+    def _is_plausible(self, step: float) -> bool:
+        assert self._plain_step is not None
+        return 1 / MOST_DISAGREEMENT < step / self._plain_step < MOST_DISAGREEMENT
 
     def _wavelet_excess(self, forecast: np.ndarray) -> float:
         finer, _, coarser = (forecast.sum(0) + LEAST_FORECAST).tolist()
