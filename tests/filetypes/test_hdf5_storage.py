@@ -152,3 +152,17 @@ def test_equal_bytes_of_other_types(chunks):
 def test_blosc2_may_be_lossy():
     assert Filter(32026, 1, (1, 0, 4, 800, 5, 1, 5), b"").is_lossless
     assert not Filter(32026, 1, (1, 0, 4, 800, 5, hdf5plugin.Blosc2.TRUNC_PREC, 5), b"").is_lossless
+
+
+@pytest.mark.parametrize("options", [{}, {"chunks": (4, 8, 16), "compression": "gzip"}])
+@pytest.mark.parametrize(("names", "part"), [(("real", "imag"), "<f8"), (("re", "im"), ">f4")])
+def test_a_compound_of_two_parts_is_complex(cli, tmp_path, names, part, options):
+    values = np.empty(VALUES.shape, [(name, part) for name in names])
+    values[names[0]], values[names[1]] = VALUES, -VALUES
+    (tmp_path / "a.mat").write_bytes(saved({"userblock_size": 512}, a={"data": values, **options}))
+    cli("c", tmp_path / "a.mat", "--max-error", "0.01")
+    cli("d", tmp_path / "a.mat.nlz", "-o", tmp_path / "b.mat")
+    with h5py.File(tmp_path / "b.mat") as file:
+        assert file["a"].dtype == values.dtype
+        for name in names:
+            assert 0.005 < np.abs(file["a"][name] - values[name]).max() <= 0.01

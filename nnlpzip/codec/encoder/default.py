@@ -13,7 +13,7 @@ from nnlpzip.codec.encoder.exact.payloads import MAX_ACCURACY_BYTES, quick_exact
 from nnlpzip.codec.encoder.exact.prospects import Prospects
 from nnlpzip.codec.encoder.exact.repeats import Repeats, find_repeats
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, Quality
-from nnlpzip.codec.encoder.layered import Terms, encode_layers, terms_for
+from nnlpzip.codec.encoder.layered import FrameTerms, encode_layers, terms_for
 from nnlpzip.codec.encoder.promises.bands import MIN_LENGTH
 from nnlpzip.codec.encoder.protection import is_all_whole, protect
 from nnlpzip.codec.encoder.repeatable import encode_repeatably
@@ -96,7 +96,7 @@ def _lossy_candidate(
     return encode_finer(frame, samples, len(lossy.payload), most_bytes) or rounded, Rule.TOTALS
 
 
-def _layered_or_rounded(terms: Terms, repeats: Repeats | None, exact_bytes: float) -> EncodedFrame | None:
+def _layered_or_rounded(terms: FrameTerms, repeats: Repeats | None, exact_bytes: float) -> EncodedFrame | None:
     if has_scattered_values(terms) and (rounded := encode_by_rounding(terms, repeats, math.inf)):
         return rounded
     layered = encode_layers(terms, Codec.LAYERED)

@@ -30,7 +30,7 @@ class LayeredFrame(NamedTuple):
     is_empty: bool  # The estimate that was given needed no layer and no correction.
 
 
-class Terms(NamedTuple):
+class FrameTerms(NamedTuple):
     """What any lossy payload of a frame must keep."""
 
     frame: Frame  # With its plainest target.
@@ -41,7 +41,7 @@ class Terms(NamedTuple):
     zeroing: bool  # Zeros must stay exact too, but are not special cells.
 
 
-def terms_for(frame: Frame, samples: Samples, may_zero: bool = True) -> Terms | None:
+def terms_for(frame: Frame, samples: Samples, may_zero: bool = True) -> FrameTerms | None:
     """None if the frame is better off exact."""
     frame = with_plainest_target(frame, samples.header.domain)
     if frame.settings.target.metric == "lossless":
@@ -52,11 +52,11 @@ def terms_for(frame: Frame, samples: Samples, may_zero: bool = True) -> Terms | 
     samples, promise = promise_for(samples, frame)
     if leaves_no_error(frame, samples, promise):
         return None
-    return Terms(frame, samples, keeping_part_ranges(keeping_signs(samples, frame)), promise, relative, zeroing)
+    return FrameTerms(frame, samples, keeping_part_ranges(keeping_signs(samples, frame)), promise, relative, zeroing)
 
 
 def encode_layers(
-    terms: Terms, first_byte: int, estimate: np.ndarray | None = None, staged_byte: int = Codec.STAGED
+    terms: FrameTerms, first_byte: int, estimate: np.ndarray | None = None, staged_byte: int = Codec.STAGED
 ) -> LayeredFrame | None:
     """None if no stack serves. `estimate` is of `Samples.values`, and the stack adds to it.
 

@@ -1,6 +1,5 @@
 """Codes what the values of a lossy frame lack of the original's."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits, Kind
-from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.codec.bitstream.domain import parts_of, words_of
 from nnlpzip.codec.bitstream.remainder import (
     GUESSABLE,
@@ -26,8 +24,9 @@ from nnlpzip.codec.encoder import default
 from nnlpzip.codec.encoder.exact import stored
 from nnlpzip.codec.encoder.exact.numbered import NumberedSamples
 from nnlpzip.codec.encoder.exact.numberings import numberings
-from nnlpzip.codec.encoder.exact.payloads import MIN_NUMBERED_VALUES, encode_numbered
-from nnlpzip.codec.encoder.exact.prospects import SPAN_PER_MEAN_SIZE, mostly_repeats
+from nnlpzip.codec.encoder.exact.payloads import MIN_NUMBERED_VALUES, encode_stacked
+from nnlpzip.codec.encoder.exact.prospects import SPAN_PER_MEAN_SIZE
+from nnlpzip.codec.encoder.exact.repeats import find_repeats
 from nnlpzip.codec.encoder.frame import Frame
 from nnlpzip.codec.encoder.samples import Samples, normalise
 from nnlpzip.settings import LOSSLESS, Settings
@@ -68,10 +67,10 @@ def _smallest(frame: Frame, lossy: np.ndarray, differences: np.ndarray) -> tuple
     prospects.sort(key=lambda prospect: prospect.n_bytes)
     trials = [next((one.form, payload) for one in prospects if (payload := one.code()))]
     effort = frame.settings.effort
-    if effort == "best":
+    if effort == "best" or find_repeats(frame.values, samples):  # Errors do not repeat as values do.
         trials.append((RemainderForm.WHOLE, default.encode(frame).payload))
-    elif stored.may_beat(frame.values, len(trials[0][1])) or mostly_repeats(samples):
-        trials.append((RemainderForm.WHOLE, stored.encode(frame.values, effort)))  # Errors do not repeat as values do.
+    elif stored.may_beat(frame.values, len(trials[0][1])):
+        trials.append((RemainderForm.WHOLE, stored.encode(frame.values, effort)))
     return min(trials, key=lambda trial: len(trial[1]))
 
 
@@ -113,19 +112,13 @@ def _by_numbers(frame: Frame, samples: Samples, lossy: np.ndarray) -> Iterator[_
         return
     for spared, numbering, numbers in numberings(samples):
         if not isinstance(numbering, GUESSABLE):
-            yield _Prospect(math.inf, RemainderForm.WHOLE, lambda: default.encode(frame).payload)
+            yield _Prospect(_rough_bytes(numbers, spared), RemainderForm.WHOLE, lambda: default.encode(frame).payload)
             continue
         misses = numbers.astype(np.int64, copy=False) - guessed_numbers(lossy, numbering, spared.header)
         fields = Writer()
         numbering.write(fields)
-        code = partial(_in_stack, frame, NumberedSamples(spared, numbering, misses))
+        code = partial(encode_stacked, frame, NumberedSamples(spared, numbering, misses))
         yield _Prospect(len(fields) + _rough_bytes(misses, spared), RemainderForm.NUMBERS, code)
-
-
-def _in_stack(frame: Frame, misses: NumberedSamples) -> bytes | None:
-    """Only a numbered payload can take guesses."""
-    payload = encode_numbered(frame, misses)
-    return payload if payload and payload[0] == Codec.NUMBERED else None
 
 
 def _rough_bytes(misses: np.ndarray, samples: Samples) -> float:

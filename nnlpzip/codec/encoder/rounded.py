@@ -21,7 +21,7 @@ from nnlpzip.codec.encoder.exact.numbered import MAX_FITTED_NUMBER, NumberedSamp
 from nnlpzip.codec.encoder.exact.payloads import header_bytes
 from nnlpzip.codec.encoder.exact.repeats import Repeats
 from nnlpzip.codec.encoder.frame import EncodedFrame
-from nnlpzip.codec.encoder.layered import Terms
+from nnlpzip.codec.encoder.layered import FrameTerms
 from nnlpzip.codec.encoder.promises.bands import all_bands_hold
 from nnlpzip.codec.encoder.promises.promise import Promise
 from nnlpzip.codec.encoder.samples import Samples, normalise
@@ -46,7 +46,7 @@ SURE_KEPT_SHARE = 0.5  # Where repeats leave no more, rounding is tried whatever
 Lattice = FixedLattice | CurvedLattice
 
 
-def has_scattered_values(terms: Terms) -> bool:
+def has_scattered_values(terms: FrameTerms) -> bool:
     """Whether nearly all the cells to code are zero, and the others stand alone. No transform gains on those."""
     working = terms.samples.working
     own, *neighbours = working.take(sampled_cells(working.shape)) != 0
@@ -56,7 +56,7 @@ def has_scattered_values(terms: Terms) -> bool:
     return all(np.count_nonzero(own & beside) <= MOST_JOINED_SHARE * n_values for beside in neighbours)
 
 
-def encode_by_rounding(terms: Terms, repeats: Repeats | None, rival_bytes: float) -> EncodedFrame | None:
+def encode_by_rounding(terms: FrameTerms, repeats: Repeats | None, rival_bytes: float) -> EncodedFrame | None:
     """None if it cannot beat the rival."""
     frame = terms.frame
     samples = terms.signed

@@ -95,7 +95,7 @@ def _bin_of(lows: np.ndarray, number: int) -> int:
     count = lows.size
     while count > 1:
         half = count >> 1
-        first += half * int64(lows[uint64(first + half)] <= number)
+        first += half * int(lows[uint64(first + half)] <= number)
         count -= half
     return first
 
@@ -123,12 +123,12 @@ def _code_number(coder: Coder, table: tuple[np.ndarray, ...], owners: np.ndarray
         state[lane], state[N_WORDS_READ] = rans.refill(words, value >> n_carried, state[N_WORDS_READ])
     if n_bits[index] > n_carried:
         carried |= rans.code_raw(coder, offset >> n_carried, n_bits[index] - n_carried) << n_carried
-    return int64(lows[index] + carried)
+    return int(lows[index] + carried)
 
 
 @inlined
 def _earlier(numbers: np.ndarray, cell: int, distance: int, otherwise: int) -> int:
-    return int64(numbers[uint64(cell - distance)] if 0 < distance <= cell else otherwise)
+    return int(numbers[uint64(cell - distance)] if 0 < distance <= cell else otherwise)
 
 
 @inlined

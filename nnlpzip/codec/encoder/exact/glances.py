@@ -5,7 +5,9 @@ import numpy as np
 from nnlpzip.codec.bitstream.numberings.lattices import LatticeLines
 
 GLANCE_CELLS = 2048
-MIN_REPEATED_SHARE = 0.005  # Of a glance. Fewer repeats may be chance.
+MIN_REPEATED_SHARE = 0.005  # Of a glance's distinct values. Fewer may repeat by chance,
+MAX_PLATEAUS = 3  # as may zero and the two ends of the range.
+FEW_VALUES_SHARE = 0.25  # But this share is always enough.
 MIN_LINE_CELLS = 64  # A shorter line cannot pay for a lattice of its own.
 
 
@@ -21,13 +23,20 @@ def glances(working: np.ndarray) -> dict[LatticeLines, np.ndarray]:
     return found
 
 
-def typical_gap(glance: np.ndarray, quantile: float) -> float | None:
-    """Of the gaps between distinct values. None unless some values repeat, and some differ."""
+def gaps_of(glance: np.ndarray) -> tuple[np.ndarray, int]:
+    """The gaps between its distinct values, and how many of those values come more than once."""
     gaps = glance[1:] - glance[:-1]
-    if gaps.all():
+    is_repeat = gaps == 0
+    n_repeated = np.count_nonzero(is_repeat[1:] > is_repeat[:-1]) + np.count_nonzero(is_repeat[:1])
+    return gaps[gaps > 0], int(n_repeated)  # NaN is neither.
+
+
+def typical_gap(glance: np.ndarray, quantile: float) -> float | None:
+    """Of the gaps between distinct values. None unless enough of them repeat: a plateau or two says nothing."""
+    if (glance[1:] != glance[:-1]).all():
+        return None
+    gaps, n_repeated = gaps_of(glance)
+    if not gaps.size or n_repeated < min(MAX_PLATEAUS + MIN_REPEATED_SHARE * gaps.size, FEW_VALUES_SHARE * gaps.size):
         return None
     gaps.sort()
-    n_repeats, n_gaps = gaps.searchsorted(np.array([0, np.inf], gaps.dtype), "right").tolist()  # NaN is neither.
-    if not MIN_REPEATED_SHARE * n_gaps < n_repeats < n_gaps:
-        return None
-    return float(gaps[n_repeats + int(quantile * (n_gaps - n_repeats))])
+    return float(gaps[int(quantile * gaps.size)])

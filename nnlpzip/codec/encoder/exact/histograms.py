@@ -93,7 +93,7 @@ def fit_bins(numbers: np.ndarray) -> Bins:
 @helper
 def _bits_apart(first: int, second: int) -> int:
     """The size of the least aligned range that holds both, as a power of two."""
-    return int64(WORD_BITS - leading_zeros(first ^ second)) if first != second else 0
+    return int(WORD_BITS - leading_zeros(first ^ second)) if first != second else 0
 
 
 @kernel

@@ -4,10 +4,11 @@ import numpy as np
 
 from nnlpzip.codec.bitstream.numberings.lattices import LatticeLines
 from nnlpzip.codec.bitstream.numberings.line_ranks import LineRanks
-from nnlpzip.codec.encoder.exact.glances import glances, typical_gap
+from nnlpzip.codec.encoder.exact.glances import gaps_of, glances
 from nnlpzip.codec.encoder.exact.numbered import NumberedSamples
 
 MAX_POINTS_PER_CELL = 64  # Bounds the memory for marking the points in use, at a byte each.
+MIN_REPEATED_PER_NEIGHBOUR = 4  # Where a line uses all points, its values lie side by side more often than they repeat.
 ENTRY_BITS = 2.0  # What an entry costs beyond the logarithm of its gap.
 LEAST_SAVED_BITS = 0.3  # For each cell. Ranks bend the values a little, which a smaller saving may not make up for.
 
@@ -15,8 +16,11 @@ LEAST_SAVED_BITS = 0.3  # For each cell. Ranks bend the values a little, which a
 def fit_line_ranks(even: NumberedSamples) -> NumberedSamples | None:
     """`even` numbers integers, or floats on a fitted lattice."""
     for cut, glance in glances(even.numbers).items():
-        gap = None if cut == LatticeLines.ALL else typical_gap(glance.astype(np.float64), 1 / 2)
-        ranked = _ranked(even, cut) if gap and gap > 1 else None
+        if cut == LatticeLines.ALL:
+            continue
+        gaps, n_repeated = gaps_of(glance.astype(np.float64))
+        skips_points = n_repeated > MIN_REPEATED_PER_NEIGHBOUR * (np.count_nonzero(gaps == 1) + 1)
+        ranked = _ranked(even, cut) if skips_points else None
         if ranked:
             return ranked
     return None

@@ -20,6 +20,7 @@ SURE_GAP_PER_RMS = 5.0  # and from here on they are,
 SURE_BITS = 2.0  # if they take this many bits each. With fewer, the allowed error may swallow all that happens.
 UNIT_GAP_HANDICAP = 1.35  # Lossy layers round to whole numbers too, so a gap of one must be wider still.
 LEAST_CORE_SHARE = 0.5  # Of its raw bytes: what a core of repeats takes at least, if it is on no lattice.
+REPEATED_SHARE = 0.02  # Of a glance. With fewer repeats, bins know no more of the values than layers do.
 MUCH_SPARED = 0.25  # Of the cells.
 SIDE_BITS = 256  # What lossy layers may spend on gains and corrections. In a short frame, it decides.
 
@@ -46,7 +47,8 @@ class Prospects:
 
     @property
     def has_repeated_values(self) -> bool:
-        return self._gap is not None
+        glance = self._glances[LatticeLines.ALL]
+        return bool(np.count_nonzero(glance[1:] == glance[:-1]) > REPEATED_SHARE * glance.size)
 
     def favour_exact(self) -> bool:
         """Whether the values lie so far apart, against the allowed error, that exact coding should go first."""

@@ -87,7 +87,7 @@ def _count_recurring(cells: np.ndarray, n_changes: int) -> int:
     """The passages lie in the second half, and each is long enough to hold that many changes."""
     count = 0
     for passage in range(N_PASSAGES * (cells.size > 2 * LANES)):
-        start = int64(cells.size * (0.5 + 0.5 * ((passage + 0.1) * SAMPLE_STRIDE % 1)))
+        start = int(cells.size * (0.5 + 0.5 * ((passage + 0.1) * SAMPLE_STRIDE % 1)))
         limit = min(start + MAX_PASSAGE_CELLS, cells.size)
         while start + 1 < limit and cells[start] == cells[start + 1]:
             start += 1

@@ -110,7 +110,7 @@ def _find_runs(keys: np.ndarray, least_copies: int, latest: np.ndarray, runs: np
             window = (window + keys[uint64(at + offset)]) * MIXER
         slot = window >> uint64(32) & uint64(latest.size - 1)
         best_length = best_distance = 0
-        for tried in (distance, at + 1 - int64(latest[slot])):
+        for tried in (distance, at + 1 - latest[slot]):
             length = 0
             while 0 < tried <= at and at + length < keys.size and keys[at + length] == keys[at + length - tried]:
                 length += 1
