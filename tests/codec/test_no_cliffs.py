@@ -82,6 +82,8 @@ def test_values_of_a_narrower_type_among_others():
     array[25:] = array[25:].astype("f2")
     apart = size(array[:25], lossless=True) + size(array[25:], lossless=True)
     assert size(array, lossless=True) < 1.02 * apart
+    array[np.abs(array) < 0.1] = 0  # Zero has no type of its own.
+    assert size(array[25:], lossless=True) < 2 * array[25:].size
 
 
 def test_a_coarse_lattice_is_not_coded_lossily_too(monkeypatch):

@@ -40,7 +40,7 @@ def sparing_finer(samples: Samples) -> Samples:
     """Where most values came from a narrower type, the others become special, so that those need no low bits."""
     glance = glances(samples.working)[LatticeLines.ALL]
     distinct = glance[1:][glance[1:] > glance[:-1]].astype(samples.parts.dtype)
-    words = words_of(distinct)
+    words = words_of(distinct[distinct != 0])
     if samples.header.domain.exponent or words.size < MIN_DISTINCT:
         return samples
     lowest_bits = np.sort((words & -words).view(f"u{words.itemsize}"))
