@@ -23,7 +23,8 @@ from nnlpzip.codec.encoder.search import find_stack
 from nnlpzip.codec.encoder.statistics import moments_of
 from nnlpzip.settings import LOSSLESS, Settings
 
-MIN_NUMBERED_VALUES = 128  # Fewer cannot pay for a stack.
+MIN_NUMBERED_VALUES = 128  # Fewer cannot pay for a stack,
+MIN_BINNED_VALUES = 32  # and fewer than this not for bins.
 STORED_DOUBT = 1.15  # Storage is tried in full when an excerpt says that it takes under this many times the bytes.
 MAX_ACCURACY_BYTES = 16  # What the container adds to a lossy frame: its error, and its target.
 WHOLE_NUMBER_BOUND = 0.5  # An estimate this near rounds to the number itself.
@@ -35,14 +36,15 @@ Numberer = Callable[[Samples], list[NumberedSamples]]
 def smallest_exact(frame: Frame, samples: Samples, numberer: Numberer = numberings.numberings) -> bytes:
     """Of the exact payloads that are worth trying."""
     payloads: list[bytes] = []
-    if frame.values.size >= MIN_NUMBERED_VALUES:
+    if frame.values.size >= MIN_BINNED_VALUES:
         if frame.findings:  # `lossless` has no survey, and the cells that one makes special cost more.
             samples = normalise(replace(frame, findings=None))
         if frame.nested:  # Numberings may make cells special too, and nesting must end.
             samples = replace(samples, stores_specials=True)
         candidates = numberer(samples)
-        payloads += filter(None, (encode_stacked(frame, numbered) for numbered in candidates))
-        payloads += _binned_payloads(candidates, _least_bytes(payloads))
+        if frame.values.size >= MIN_NUMBERED_VALUES:
+            payloads += filter(None, (encode_stacked(frame, numbered) for numbered in candidates))
+        payloads += _binned_payloads(candidates, min(_least_bytes(payloads), frame.values.nbytes))
     payload = quick_exact(frame, samples, _least_bytes(payloads), may_bin=True, found=payloads)
     assert payload is not None
     return payload
@@ -55,7 +57,7 @@ def quick_exact(
     values = frame.values
     effort = frame.settings.effort
     payloads = list(found)
-    if may_bin and values.size >= MIN_NUMBERED_VALUES:
+    if may_bin and values.size >= MIN_BINNED_VALUES:
         payloads += _binned_payloads(by_bit_patterns(samples, rival_bytes), rival_bytes)
         rival_bytes = min(rival_bytes, _least_bytes(payloads))
         payloads += _binned_payloads(fit_many_ranks(samples, rival_bytes), rival_bytes)
