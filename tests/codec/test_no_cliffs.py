@@ -32,7 +32,7 @@ def packed_bytes(array):
     return min(len(zstandard.compress(array.tobytes(), 9)), entropy + table)
 
 
-@each_shape
+@pytest.mark.parametrize("shape", [*cliffs.SHAPES[:2], (48, 48, 48)], ids=str)
 @pytest.mark.parametrize("name", cliffs.SMOOTH)
 def test_a_looser_target_is_not_much_larger(name, shape):
     array = cliffs.made(name, shape)

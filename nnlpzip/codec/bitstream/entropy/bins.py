@@ -14,11 +14,15 @@ from nnlpzip.codec.bitstream.wire import Reader, Writer
 from nnlpzip.errors import CorruptError
 from nnlpzip.kernels.jit import inlined, kernel
 
-# Frozen, all five.
+# Frozen, all of them.
 MAX_BINS = 4096  # Each has a share of the 32,768 slots of a symbol.
 MAX_BIN_BITS = 63
 MAX_WEIGHT_ROOT = 1 << 16  # Keeps the sum of the weights, times the slots, within an int64.
 N_SOURCES = 3  # The neighbours that a cell may copy: before it, above it, and a plane earlier.
+N_FOLLOWERS = 2  # Or it may be one of the numbers that last followed the one before it.
+FOLLOWER_SLOT_BITS = 10
+FOLLOWER_CONTEXT = 512 * N_SOURCES  # Those below it are the neighbours'.
+MIXER = uint64(0x9E3779B97F4A7C15)  # Odd, with well spread bits.
 HALF_WORD_BITS = 32  # A gap may need 64 bits, which is more than a list holds.
 
 
@@ -68,7 +72,7 @@ def source_distances(shape: tuple[int, ...]) -> tuple[int, int, int]:
 
 def encode_cells(bins: Bins, copies: bool, numbers: np.ndarray, valid: np.ndarray) -> bytes:
     """`numbers` are int64, and 0 in the special cells. `valid` is flat, or empty if all are."""
-    symbols_per_cell = 1 + int(bins.n_bits.max()) // RAW_BITS_PER_SYMBOL + N_SOURCES * copies
+    symbols_per_cell = 1 + int(bins.n_bits.max()) // RAW_BITS_PER_SYMBOL + (N_SOURCES + N_FOLLOWERS) * copies
     coder = rans.new_encoder(symbols_per_cell * numbers.size)
     _run(coder, bins, copies, numbers, valid)
     return rans.finish(coder)
@@ -86,7 +90,8 @@ def _run(coder: Coder, bins: Bins, copies: bool, numbers: np.ndarray, valid: np.
     starts = bins.starts
     owners = np.arange(bins.lows.size, dtype=np.int16).repeat(np.diff(starts))
     distances = source_distances(numbers.shape)
-    _code_cells(coder, (bins.lows, bins.n_bits, starts), owners, copies, distances, valid, numbers.reshape(-1))
+    followers = np.zeros((copies << FOLLOWER_SLOT_BITS, N_FOLLOWERS), int64)
+    _code_cells(coder, (bins.lows, bins.n_bits, starts), owners, followers, distances, valid, numbers.reshape(-1))
 
 
 @inlined
@@ -132,8 +137,13 @@ def _earlier(numbers: np.ndarray, cell: int, distance: int, otherwise: int) -> i
 
 
 @inlined
+def _slot_of(number: int) -> int:
+    return int(uint64(number) * MIXER >> uint64(64 - FOLLOWER_SLOT_BITS))
+
+
+@inlined
 def _code_copy(
-    coder: Coder, numbers: np.ndarray, cell: int, distances: tuple[int, int, int], is_due: bool
+    coder: Coder, numbers: np.ndarray, cell: int, distances: tuple[int, int, int], followers: np.ndarray, is_due: bool
 ) -> tuple[bool, int]:
     """Whether the cell is a copy, and of what number. It `is_due` to change if this run is as long as the last."""
     _, row, plane = distances
@@ -161,6 +171,12 @@ def _code_copy(
         return True, above
     if behind != before and behind != above and rans.code_bit(coder, context + 2, int64(number == behind)):
         return True, behind
+    slot = _slot_of(before)
+    for age in range(N_FOLLOWERS):
+        follower = followers[slot, age]
+        is_untried = follower != before and follower != above and follower != behind
+        if is_untried and rans.code_bit(coder, FOLLOWER_CONTEXT + age, int64(number == follower)):
+            return True, follower
     return False, number
 
 
@@ -169,11 +185,13 @@ def _code_cells(
     coder: Coder,
     table: tuple[np.ndarray, ...],
     owners: np.ndarray,
-    copies: bool,
+    followers: np.ndarray,
     distances: tuple[int, int, int],
     valid: np.ndarray,
     numbers: np.ndarray,
 ) -> None:
+    """There are no copies if `followers` is empty."""
+    copies = followers.size > 0
     run = last_run = 0
     for cell in range(numbers.size):
         if valid.size and not valid[cell]:
@@ -181,11 +199,16 @@ def _code_cells(
         is_copy = False
         number = numbers[cell]
         if copies:
-            is_copy, number = _code_copy(coder, numbers, cell, distances, run == last_run)
+            is_copy, number = _code_copy(coder, numbers, cell, distances, followers, run == last_run)
         if not is_copy:
             number = _code_number(coder, table, owners, number)
         numbers[cell] = number
-        if copies and number != _earlier(numbers, cell, 1, 0):
+        before = _earlier(numbers, cell, 1, 0)
+        if copies and number != before:
+            slot = _slot_of(before)
+            if followers[slot, 0] != number:
+                followers[slot, 1] = followers[slot, 0]
+                followers[slot, 0] = number
             last_run = run
             run = 0
         run += 1

@@ -21,9 +21,9 @@ STACK_SIZE = 96  # A tree of bit prefixes is no deeper than a word is long.
 CELLS_PER_SAMPLED = 16
 MIN_SAMPLED = 256
 MAX_SAMPLED = 4096
-MIN_COPIED_SHARE = 0.5  # With fewer equal neighbours, copies are not worth their flags.
-FLAG_DISCOUNT = 0.6  # What contexts leave of the flags' entropy, if neighbours are equal by more than chance.
-CHANCE_EXCESS = 0.8  # They are, if they differ less than this share as often as unrelated cells do.
+MIN_COPIED_SHARE = 0.2  # With fewer equal neighbours, copies are not worth their flags.
+FLAG_DISCOUNT = 0.6  # What contexts leave of the flags' entropy.
+CHANCE_EXCESS = 0.9  # Copies pay only if neighbours differ less than this share as often as unrelated cells do.
 
 
 class BinnedPrice(NamedTuple):
@@ -56,16 +56,16 @@ def price(sampled: np.ndarray, n_cells: int) -> BinnedPrice:
         return BinnedPrice(math.inf, math.inf)
     plain = _bytes_of(own, n_cells / own.size)
     is_new = (sampled[1:] != own).all(0)
-    new_share = np.count_nonzero(is_new) / own.size
-    if new_share > 1 - MIN_COPIED_SHARE:
+    n_changes = np.count_nonzero(sampled[1] != own)
+    n_by_chance = np.count_nonzero(own != np.roll(own, own.size // 3))
+    if np.count_nonzero(is_new) > (1 - MIN_COPIED_SHARE) * own.size:
         return BinnedPrice(plain, math.inf)
-    differs = np.count_nonzero(sampled[1] != own)
-    is_clustered = differs <= CHANCE_EXCESS * np.count_nonzero(own != np.roll(own, own.size // 3))
-    change_share = (differs + 1) / (own.size + 2)
+    if min(np.count_nonzero(neighbours != own) for neighbours in sampled[1:]) > CHANCE_EXCESS * n_by_chance:
+        return BinnedPrice(plain, math.inf)
+    change_share = (n_changes + 1) / (own.size + 2)
     flag_bits = -sum(share * math.log2(share) for share in (change_share, 1 - change_share))
-    flag_bytes = flag_bits * (FLAG_DISCOUNT if is_clustered else 1) * n_cells / 8
-    new = own[is_new] if is_clustered else own[sampled[1] != own]
-    return BinnedPrice(plain, flag_bytes + _bytes_of(new, n_cells / own.size))
+    flag_bytes = flag_bits * FLAG_DISCOUNT * n_cells / 8
+    return BinnedPrice(plain, flag_bytes + _bytes_of(own[is_new], n_cells / own.size))
 
 
 def _bytes_of(numbers: np.ndarray, thinning: float) -> float:

@@ -14,6 +14,7 @@ from nnlpzip.codec.encoder.exact.ranks import fit_ranks
 from nnlpzip.codec.encoder.samples import Samples
 
 SPARSE_POINTS_PER_RANK = 3  # Ranks are tried where a lattice has this many points for each one in use.
+FEW_RANKS = 32  # So few values are cheaper by rank than on a sparse lattice.
 SURE_CELLS_PER_ENTRY = 16  # With fewer, a line's gaps may be mere steepness, which a prediction follows better.
 
 
@@ -59,4 +60,6 @@ def _with_ranks(samples: Samples, even: NumberedSamples | None) -> list[Numbered
         assert isinstance(ranks.numbering, Ranks)
         if int(np.ptp(even.numbers)) < SPARSE_POINTS_PER_RANK * ranks.numbering.table.size:
             return [even]
+        if ranks.numbering.table.size <= FEW_RANKS:
+            return [ranks]
     return [numbered for numbered in (even, ranks) if numbered]

@@ -3,11 +3,10 @@
 import numpy as np
 from numpy import int64, uint64
 
+from nnlpzip.codec.bitstream.entropy.bins import MIXER
 from nnlpzip.codec.encoder.specials.axes import SAMPLE_STRIDE
 from nnlpzip.kernels.jit import helper, kernel
 from nnlpzip.kernels.simd import LANES, count_true, load, scratch
-
-MIXER = uint64(0x9E3779B97F4A7C15)  # Odd, with well spread bits.
 
 PROBED_RUNS = 8  # Along a long axis, this many runs
 RUN_SLICES = 64  # of so many slices are compared,

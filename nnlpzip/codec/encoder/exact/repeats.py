@@ -8,9 +8,10 @@ from numpy import int64, uint64
 
 from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.codec.bitstream.domain import words_of
+from nnlpzip.codec.bitstream.entropy.bins import MIXER
 from nnlpzip.codec.bitstream.repeated import MAX_FOLDS, Fold, unfold
 from nnlpzip.codec.bitstream.wire import Writer
-from nnlpzip.codec.encoder.exact.repeat_probes import MIXER, passage_cells, passages_recur, repeated_share
+from nnlpzip.codec.encoder.exact.repeat_probes import passage_cells, passages_recur, repeated_share
 from nnlpzip.codec.encoder.samples import Samples
 from nnlpzip.codec.encoder.specials.axes import along
 from nnlpzip.kernels.jit import kernel

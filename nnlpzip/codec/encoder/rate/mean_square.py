@@ -29,6 +29,12 @@ CELLS_PER_OFFENDER = 16  # and one more for every so many cells.
 UNEVEN_HEADROOM = 0.9  # A region this far behind the whole frame needs a new gain.
 MAX_NOISE_CHANGE = 2  # From one try to the next.
 
+# Whether a layer is so small that it should be coded at a much finer step.
+MAX_REFINEMENTS = 8
+LEAST_SPARSE_HEADROOM = 0.99
+MENDING_BITS = 0.1  # For each cell, at the least, to take away all of an error; and in proportion for a share of it.
+MENDING_PER_LAYER = 2  # That must be this many times the layer's bytes.
+
 # Whether to try again.
 CORRECTION_BITS = 4.0  # Beside those of its position.
 AVOIDABLE_PATCH_BITS = 1.0  # For each patched cell of a region that had a gain of its own.
@@ -68,8 +74,7 @@ class _LimitSearch:
             layer = layer or self._new_layer()
             if layer is None:
                 break
-            measurement = measure(self._task, self._with_exact_stretches(layer.code()))
-            headroom = self._headroom(measurement)
+            measurement, headroom = self._code(layer)
             found = self._finish(measurement, headroom, is_last=attempt == MAX_TRIES - 1)
             if found is not None:
                 if self._best is None or found.n_bytes < self._best.n_bytes:
@@ -85,6 +90,19 @@ class _LimitSearch:
             else:
                 layer.scale_noise(self._noise_change(headroom))
         return self._best
+
+    def _code(self, layer: NoiseLayer) -> tuple[Measurement, float]:
+        """With its headroom. A layer of a few coefficients misses by leaps, and more are cheaper than any mending."""
+        n_cells = self._task.samples.moments.count
+        for n_left in reversed(range(MAX_REFINEMENTS + 1)):
+            measurement = measure(self._task, self._with_exact_stretches(layer.code()))
+            headroom = self._headroom(measurement)
+            if not n_left or headroom >= LEAST_SPARSE_HEADROOM:
+                break
+            mending_bytes = MENDING_BITS * n_cells * (1 - headroom) / 8
+            if measurement.stack.n_bytes * MENDING_PER_LAYER > mending_bytes or not layer.refine(headroom):
+                break
+        return measurement, headroom
 
     def _new_layer(self) -> NoiseLayer | None:
         noise = self._noise = noise_for(self._task, self._aims)

@@ -11,7 +11,7 @@ from nnlpzip.codec.encoder.layers.stack import Stack
 from nnlpzip.codec.encoder.layers.weighting import Weighted, weigh
 from nnlpzip.codec.encoder.rate.forecasts import SPREAD
 from nnlpzip.codec.encoder.rate.noise import Noise
-from nnlpzip.codec.encoder.rate.steps import refined, storable
+from nnlpzip.codec.encoder.rate.steps import MIN_STEP, refined, storable
 from nnlpzip.codec.encoder.rate.water_filling import LayerTarget
 from nnlpzip.codec.encoder.task import Task
 
@@ -79,6 +79,14 @@ class NoiseLayer:
         if self._trusts_forecasts:
             self._layer.solver.calibrate()
             self._budget = self._layer.solver.spent * factor * factor
+
+    def refine(self, factor: float) -> bool:
+        """At least halve the step, whatever the forecasts say. False if the step is fixed."""
+        if self._has_gains or self._step <= MIN_STEP:
+            return False
+        self._plain_step = self._step * min(factor**STEP_EXPONENT, 1 / 2)
+        self._trusts_forecasts = False
+        return True
 
     def _is_plausible(self, step: float) -> bool:
         assert self._plain_step is not None
