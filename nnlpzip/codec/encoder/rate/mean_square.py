@@ -3,6 +3,8 @@
 import math
 from collections import Counter
 
+import numpy as np
+
 from nnlpzip.arrays import Rule
 from nnlpzip.codec.bitstream.constants import MAX_LAYERS
 from nnlpzip.codec.encoder.layers.rounding import add_rounding
@@ -31,7 +33,8 @@ MAX_NOISE_CHANGE = 2  # From one try to the next.
 
 # Whether a layer is so small that it should be coded at a much finer step.
 MAX_REFINEMENTS = 8
-LEAST_SPARSE_HEADROOM = 0.99
+FEW_MENDING_BYTES = 16
+SPARSE_BITS = 0.02  # For each cell. A larger layer grows too fast with a finer step.
 MENDING_BITS = 0.1  # For each cell, at the least, to take away all of an error; and in proportion for a share of it.
 MENDING_PER_LAYER = 2  # That must be this many times the layer's bytes.
 
@@ -93,16 +96,22 @@ class _LimitSearch:
 
     def _code(self, layer: NoiseLayer) -> tuple[Measurement, float]:
         """With its headroom. A layer of a few coefficients misses by leaps, and more are cheaper than any mending."""
-        n_cells = self._task.samples.moments.count
         for n_left in reversed(range(MAX_REFINEMENTS + 1)):
             measurement = measure(self._task, self._with_exact_stretches(layer.code()))
             headroom = self._headroom(measurement)
-            if not n_left or headroom >= LEAST_SPARSE_HEADROOM:
+            mending_bytes = self._mending_bytes(measurement)
+            if not n_left or mending_bytes < FEW_MENDING_BYTES:
                 break
-            mending_bytes = MENDING_BITS * n_cells * (1 - headroom) / 8
-            if measurement.stack.n_bytes * MENDING_PER_LAYER > mending_bytes or not layer.refine(headroom):
+            most_bytes = min(mending_bytes / MENDING_PER_LAYER, SPARSE_BITS * self._task.samples.moments.count / 8)
+            if measurement.stack.n_bytes > most_bytes or not layer.refine(headroom):
                 break
         return measurement, headroom
+
+    def _mending_bytes(self, measurement: Measurement) -> float:
+        """A low estimate, from the limit whose regions miss by most."""
+        limits = self._task.promise.limits
+        missed = (np.maximum(1 - headrooms(limit, measurement), 0) @ limit.signal.counts for limit in limits)
+        return MENDING_BITS * float(max(missed, default=0)) / 8
 
     def _new_layer(self) -> NoiseLayer | None:
         noise = self._noise = noise_for(self._task, self._aims)
