@@ -100,7 +100,8 @@ class _LimitSearch:
             measurement = measure(self._task, self._with_exact_stretches(layer.code()))
             headroom = self._headroom(measurement)
             mending_bytes = self._mending_bytes(measurement)
-            if not n_left or mending_bytes < FEW_MENDING_BYTES:
+            # What an earlier stage has left is noise, where a small layer says nothing of smoothness.
+            if not n_left or self._earlier_bits or mending_bytes < FEW_MENDING_BYTES:
                 break
             most_bytes = min(mending_bytes / MENDING_PER_LAYER, SPARSE_BITS * self._task.samples.moments.count / 8)
             if measurement.stack.n_bytes > most_bytes or not layer.refine(headroom):
