@@ -71,6 +71,11 @@ def test_channels_with_lattices_of_their_own(scale, transposed):
     assert size(array, lossless=True) < 1.06 * size(counts.astype("i2"))
 
 
+def test_a_period_is_stored_once_whatever_the_shape():
+    period = np.random.default_rng(0).standard_normal(49).astype("f4")
+    assert size(np.resize(period, (200, 200)), lossless=True) < period.nbytes + HEADER_BYTES
+
+
 def test_a_gradient_that_counts_as_a_total_stays_small():
     rows, columns = np.ogrid[0:1:200j, 0:1:200j]
     array = (rows * rows - columns**3 + rows * columns).astype("f4")

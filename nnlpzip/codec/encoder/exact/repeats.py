@@ -27,6 +27,11 @@ class Repeats(NamedTuple):
     core: np.ndarray  # What they leave of the frame.
     written: bytes  # The folds.
 
+    @property
+    def n_bytes(self) -> int:
+        """Before the core is coded."""
+        return self.core.nbytes + len(self.written)
+
     def payload(self, core_payload: bytes) -> bytes:
         writer = Writer([Codec.REPEATED])
         writer.sized(core_payload)
@@ -47,9 +52,18 @@ def find_repeats(values: np.ndarray, samples: Samples) -> Repeats | None:
     cells = samples.by_axis(words_of(samples.working))
     axes = [axis for axis in range(values.ndim) if _may_repeat_along(values, axis, cells, samples.place_of(axis))]
     has_passages = passages_recur(cells.reshape(-1), values.itemsize)
+    found = _fold_along(values, axes[: MAX_FOLDS - 1] + [values.ndim] * has_passages)
+    if found and len(found.folds) > 1 and found.folds[-1].is_flat:  # Folds of the axes may have cut up a period.
+        flat = _fold_along(values, [values.ndim])
+        if flat and flat.n_bytes < found.n_bytes:
+            found = flat
+    return found and found.of(values)  # Equal keys are no proof.
+
+
+def _fold_along(values: np.ndarray, axes: list[int]) -> Repeats | None:
     folds: list[Fold] = []
     core = values
-    for axis in axes[: MAX_FOLDS - 1] + [values.ndim] * has_passages:
+    for axis in axes:
         fold = _fit_fold(core, axis, is_first=not folds)
         if fold is not None:
             folds.append(fold)
@@ -59,7 +73,7 @@ def find_repeats(values: np.ndarray, samples: Samples) -> Repeats | None:
     writer = Writer([len(folds)])
     for fold in folds:
         fold.write(writer)
-    return Repeats(folds, core, bytes(writer)).of(values)  # Equal keys are no proof.
+    return Repeats(folds, core, bytes(writer))
 
 
 def _may_repeat_along(values: np.ndarray, axis: int, cells: np.ndarray, place: int) -> bool:
