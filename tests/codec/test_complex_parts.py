@@ -1,6 +1,7 @@
 """The real and imaginary parts each keep their own promise."""
 
 import numpy as np
+import promises
 import pytest
 from scipy.ndimage import gaussian_filter
 
@@ -41,3 +42,14 @@ def test_a_part_of_rounding_noise_leaves_the_other_its_step(shape):
     array = np.fft.ifftn(np.fft.fftn(field(shape, 0)))
     apart = sum(len(nnlpzip.compress(part.copy())) for part in (array.real, array.imag))
     assert len(nnlpzip.compress(array)) < 1.3 * apart
+
+
+@pytest.mark.parametrize("n_left", [1, 4, 31])
+@pytest.mark.parametrize("kind", ["stream", "channels"])
+@pytest.mark.parametrize("target", [{}, {"snr": 61}], ids=str)
+def test_a_part_with_few_values_in_a_window_keeps_that_window(target, kind, n_left):
+    array = (field((4096, 3), 0) + 1j * field((4096, 3), 1)).astype("c8")
+    array[1024:1536] *= 1e-5
+    array.real[1024 + n_left : 1536] = np.nan
+    array = array.T if kind == "channels" else array
+    promises.check(array, nnlpzip.decompress(nnlpzip.compress(array, **target)), target, kind=kind)

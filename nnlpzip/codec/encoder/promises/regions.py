@@ -97,8 +97,9 @@ class FrameRegions:
             rules += self._tiles()
         if self._time is not None:
             partition, cut = self._along_time(WINDOW_SAMPLES)
-            least = MIN_REGION_VALUES // self._n_parts  # Each part may have a window of its own.
-            rules.append(RegionRule(Rule.WINDOWS, partition, TILE_SLACK_DB, np.where(cut, 0, least)))
+            # A window is in pieces too if its parts are held apart. However few values one has, its errors count.
+            is_piece = cut | (self._axes[self._time].n_parts < self._n_parts)
+            rules.append(RegionRule(Rule.WINDOWS, partition, TILE_SLACK_DB, np.where(is_piece, 0, MIN_REGION_VALUES)))
         return rules
 
     def _cells(self, axes: list[_FrameAxis]) -> int:
