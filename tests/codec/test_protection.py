@@ -120,6 +120,18 @@ def test_a_target_applies_by_name_or_where_all_columns_are_labels():
     assert not coded(Frame(clocks, Kind.STREAM, Settings(target)))[0].quality.exact
 
 
+@pytest.mark.parametrize("shape", [(1, 7, 64), (7, 1, 64), (1, 1, 7, 64)])
+def test_a_few_long_rows_are_no_table_of_labels(shape):
+    rows = np.sin(np.arange(64) / 9 + np.arange(7)[:, None] / 5).astype("f4") + NOISE.flat[:64].astype("f4") / 100
+    assert len(nnlpzip.compress(rows.reshape(shape))) < 1.2 * len(nnlpzip.compress(rows.reshape(shape), snr=50))
+
+
+@pytest.mark.parametrize("shape", [(10, 12), (1, 10, 12)])
+def test_a_table_too_short_to_tell_its_labels_is_exact(shape):
+    array = NOISE.flat[:120].reshape(shape)
+    assert np.array_equal(nnlpzip.decompress(nnlpzip.compress(array)), array)
+
+
 @pytest.mark.parametrize("axis", range(3))
 def test_a_slice_of_whole_numbers_is_exact(trip, axis):
     array = 1000 * NOISE

@@ -7,6 +7,7 @@ import numpy as np
 from numpy import float64
 
 from nnlpzip.arrays import Kind
+from nnlpzip.codec.encoder.kinds import LONG_ASPECT
 from nnlpzip.kernels.jit import kernel
 from nnlpzip.settings import Target
 
@@ -39,6 +40,8 @@ def has_columns(shape: tuple[int | None, ...], kind: Kind) -> bool:
     n_rows, width = sizes
     if kind == Kind.CHANNELS:
         return n_rows is not None
+    if len(shape) > 2 and n_rows and (width or 0) >= LONG_ASPECT * n_rows:  # Nor has it any without its further axes.
+        return False
     return n_rows is None or n_rows >= MIN_LABEL_ROWS or (width or 0) <= MAX_TABLE_COLUMNS
 
 
