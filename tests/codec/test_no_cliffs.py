@@ -71,6 +71,20 @@ def test_channels_with_lattices_of_their_own(scale, transposed):
     assert size(array, lossless=True) < 1.06 * size(counts.astype("i2"))
 
 
+@pytest.mark.parametrize(
+    ("shape", "slope", "target"),
+    [
+        ((729,), 3.1, {"rel_error": 0.003}),
+        ((4, 397), 7.3, {"rel_error": 0.002}),
+        ((9000,), 1.7, {"rel_error": 0.004}),
+        ((1185,), 0.37, {"rmse": 3}),
+    ],
+)
+def test_a_ramp_of_integers_is_no_larger_than_lossless(shape, slope, target):
+    array = (1000 + slope * np.arange(np.prod(shape))).astype("i4").reshape(shape)
+    assert size(array, **target) <= size(array, lossless=True)
+
+
 def test_a_period_is_stored_once_whatever_the_shape():
     period = np.random.default_rng(0).standard_normal(49).astype("f4")
     assert size(np.resize(period, (200, 200)), lossless=True) < period.nbytes + HEADER_BYTES

@@ -23,6 +23,8 @@ LEAST_CORE_SHARE = 0.5  # Of its raw bytes: what a core of repeats takes at leas
 REPEATED_SHARE = 0.02  # Of a glance. With fewer repeats, bins know no more of the values than layers do.
 MUCH_SPARED = 0.25  # Of the cells.
 SIDE_BITS = 256  # What lossy layers may spend on gains and corrections. In a short frame, it decides.
+FEW_FLOATS = 128  # Among so few values headers decide, which no price foresees, and exact coding is quick.
+FEW_INTEGERS = 4096  # Integers are often so regular that the same holds for more of them.
 
 # A rough price of exact coding.
 N_RUNS = 32
@@ -62,6 +64,8 @@ class Prospects:
 
     def may_beat(self, lossy: EncodedFrame, repeats: Repeats | None) -> bool:
         """Whether all that `lossless` tries is worth the time."""
+        if self._has_no_price:
+            return True
         if repeats and LEAST_CORE_SHARE * repeats.core.nbytes < len(lossy.payload):
             return True
         if lossy.payload[0] == Codec.BINNED and self._frame.values.dtype.kind == "c":  # Bins see each part alone.
@@ -86,6 +90,13 @@ class Prospects:
         if repeats:
             share *= repeats.core.size / self._frame.values.size
         return len(lossy.payload) > share * rough_bytes
+
+    @property
+    def _has_no_price(self) -> bool:
+        """A relative bound leaves small integers exact and large ones far off, so its error says nothing."""
+        if not self._samples.header.domain.integer:
+            return self._frame.values.size < FEW_FLOATS
+        return self._frame.values.size <= FEW_INTEGERS or self._frame.settings.target.metric == "rel_error"
 
     @cached_property
     def _glances(self) -> dict[LatticeLines, np.ndarray]:
