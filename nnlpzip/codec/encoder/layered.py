@@ -50,7 +50,7 @@ def terms_for(frame: Frame, samples: Samples, may_zero: bool = True) -> FrameTer
     samples = protect(samples, frame, zeros=not zeroing)
     samples, relative = relative_bound_for(samples, frame)
     samples, promise = promise_for(samples, frame)
-    if leaves_no_error(frame, samples, promise):
+    if _leaves_no_error(frame, samples, promise):
         return None
     return FrameTerms(frame, samples, keeping_part_ranges(keeping_signs(samples, frame)), promise, relative, zeroing)
 
@@ -96,7 +96,7 @@ def encode_layers(
     return LayeredFrame(encoded, signed.header, is_empty=not outcome.stream)
 
 
-def leaves_no_error(frame: Frame, samples: Samples, promise: Promise) -> bool:
+def _leaves_no_error(frame: Frame, samples: Samples, promise: Promise) -> bool:
     """Whether the promise allows so little error that none is cheaper, or layers cannot keep it."""
     domain = samples.header.domain
     moments = samples.moments

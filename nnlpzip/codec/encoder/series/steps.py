@@ -1,7 +1,7 @@
 """One step of a series: what its own frame is promised, and the mends that make decoded values keep that."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +9,13 @@ import numpy as np
 from nnlpzip.arrays import Rule
 from nnlpzip.codec.bitstream.domain import Domain, parts_of, words_of
 from nnlpzip.codec.bitstream.mends import Mends, folded
-from nnlpzip.codec.encoder.complex_parts import keeping_part_ranges
 from nnlpzip.codec.encoder.default import MAX_STORED_OUTRIGHT_BYTES, rule_for_exactness
 from nnlpzip.codec.encoder.exact.stored import is_constant
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, StepRegions
-from nnlpzip.codec.encoder.layered import leaves_no_error
+from nnlpzip.codec.encoder.layered import terms_for
 from nnlpzip.codec.encoder.promises.bands import all_bands_hold
-from nnlpzip.codec.encoder.promises.promise import Promise, promise_for
-from nnlpzip.codec.encoder.promises.relative import relative_bound_for, with_plainest_target
-from nnlpzip.codec.encoder.protection import keeping_signs, needs_zeroing, protect, total_axes, usual_sign
+from nnlpzip.codec.encoder.promises.promise import Promise
+from nnlpzip.codec.encoder.protection import needs_zeroing, total_axes, usual_sign
 from nnlpzip.codec.encoder.samples import Samples, normalise
 from nnlpzip.codec.encoder.statistics import moments_of
 
@@ -47,18 +45,15 @@ class SeriesStep:
             return None
         samples = normalise(frame)
         rule = rule_for_exactness(frame, samples)
-        plain = with_plainest_target(frame, samples.header.domain)
-        if rule is not None or plain.settings.target.metric == "lossless":
-            return cls(frame, samples, Nature(is_exact=True), rule=rule or Rule.TARGET)
+        if rule is not None:
+            return cls(frame, samples, Nature(is_exact=True), rule=rule)
         if total_axes(samples, frame):  # Mends could not keep its order.
             return None
-        protected, relative = relative_bound_for(protect(samples, plain), plain)
-        protected, promise = promise_for(protected, plain)
-        if leaves_no_error(plain, protected, promise):
+        terms = terms_for(frame, samples, may_zero=False)
+        if terms is None:
             return cls(frame, samples, Nature(is_exact=True))
-        promise.relative = relative
-        nature = Nature(False, usual_sign(samples, plain), needs_zeroing(samples, plain))
-        return cls(frame, keeping_part_ranges(keeping_signs(protected, plain)), nature, promise)
+        nature = Nature(False, usual_sign(samples, terms.frame), needs_zeroing(samples, terms.frame))
+        return cls(frame, terms.signed, nature, replace(terms.promise, relative=terms.relative))
 
     def exact_cells(self) -> np.ndarray:
         """Flat, in C order. Scattered zeros are left out, since the series keeps those more cheaply than by a mask."""
