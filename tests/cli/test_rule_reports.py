@@ -72,6 +72,6 @@ def test_rules_are_summed_by_bytes(cli, small_frames, ruled_by, rules, words):
 def test_an_unknown_rule_is_damage():
     (record,) = records_of(nnlpzip.compress(smooth(40, 40), lossless=True))
     body = bytearray(record.body)
-    body[-len(parse_frame(record, None).payload)] |= 0xF0
+    body[-len(parse_frame(record, None).payload)] |= 0xE0  # The last that does not mark a step of a series.
     with pytest.raises(nnlpzip.CorruptError, match="its rule is unknown"):
         nnlpzip.decompress(stream_of((record.type, bytes(body))))
