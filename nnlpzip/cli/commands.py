@@ -91,7 +91,8 @@ def compress(
     SNR is 50 dB, and integers that are not audio, coordinates, timestamps and the like stay exact.
     """
     from nnlpzip.api import make_settings
-    from nnlpzip.cli.compressing import Compression
+    from nnlpzip.cli.compress.command import run_compression
+    from nnlpzip.cli.compress.job import Compression
     from nnlpzip.cli.sidecars import sidecar_choice
     from nnlpzip.filetypes.base import RawLayout
     from nnlpzip.pipeline.recipe import Recipe
@@ -129,7 +130,7 @@ def compress(
     job = Compression(
         Console(quiet=quiet), output_path, stdout, force, threads, recipe, layout, verify, correction_file
     )
-    raise typer.Exit(job.run(files or [], recursive=recursive, append=append, into_folder=into_folder))
+    raise typer.Exit(run_compression(job, files or [], recursive=recursive, append=append, into_folder=into_folder))
 
 
 def decompress(

@@ -1,0 +1,1 @@
+"""`nnlpzip c`: files one by one, archives, and folders file by file."""
