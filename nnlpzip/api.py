@@ -258,6 +258,7 @@ def open(
 def load(
     path: str | os.PathLike[str],
     *,
+    member: str | None = None,
     framework: "Framework" = "numpy",
     threads: int | None = None,
     correction: CorrectionPath = None,
@@ -265,6 +266,8 @@ def load(
     """A mapping from the name of each array in an .nlz file to its values, which are decoded when they are asked for.
 
     Args:
+        member: In an archive, a file, a folder or a pattern. Only the arrays of those files are given, by their own
+            names, as a checkpoint in shards needs.
         framework: "numpy" gives arrays. "torch" gives tensors, so that `load_state_dict` takes the mapping.
         threads: None or 0 for all cores.
         correction: As for `open`.
@@ -272,7 +275,9 @@ def load(
     from nnlpzip.archive.mapping import LazyMapping
     from nnlpzip.pipeline.shared_file import SharedFile
 
-    return LazyMapping(SharedFile.open(Path(path), correction), framework, Workers.choose(threads, WORKING_VALUES))
+    workers = Workers.choose(threads, WORKING_VALUES)
+    pattern = None if member is None else os.fspath(member)
+    return LazyMapping(SharedFile.open(Path(path), correction), framework, workers, pattern)
 
 
 def _open_writer(

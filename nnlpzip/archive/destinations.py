@@ -13,7 +13,7 @@ from nnlpzip.container.bodies import MemberStart, Node
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.errors import ArgumentError, CorruptError, MissingExtraError
 from nnlpzip.pipeline.decode import Abandoned
-from nnlpzip.system.output import OutputFile, set_attributes
+from nnlpzip.system.output import OutputFile, remove_leftovers, set_attributes
 from nnlpzip.system.streams import CHUNK_BYTES, Sink, Source
 
 Restore = Callable[[Sink], MemberSummary]  # Writes one member.
@@ -51,6 +51,9 @@ class Destination:
     def path_of(self, start: MemberStart) -> Path | None:
         """Beside which salvaged arrays can go."""
         return None
+
+    def doubt(self, n_bytes: float) -> None:
+        """Members that start within so many bytes of the archive may have later versions, which cannot be read."""
 
     def finish(self) -> None:
         self._stream.flush()
@@ -144,7 +147,9 @@ class FolderDestination(Destination):
         # On a pipe, nothing says beforehand that a later member will replace one. So it may replace what was written
         # here, and files that were there before are replaced only at the end.
         self._written: set[Path] = set()
-        self._held: dict[Path, OutputFile] = {}
+        self._held: dict[Path, tuple[MemberStart, OutputFile]] = {}
+        self._n_doubtful_bytes = 0.0
+        self._resumed: list[Path] = []
 
     def write(self, start: MemberStart, restore: Restore) -> MemberSummary | None:
         """A member that cannot be written is reported, and the rest go on."""
@@ -182,13 +187,16 @@ class FolderDestination(Destination):
             path /= step
         return path
 
+    def doubt(self, n_bytes: float) -> None:
+        self._n_doubtful_bytes = n_bytes
+
     def finish(self) -> None:
         """Links come last, so that nothing is written through one; then the folders' times, which writing changes."""
-        for path, output in self._held.items():
-            try:
+        for start, output in self._held.values():
+            with self._reporting(start):
+                self._spare_later_version(start, output)
                 output.take_name()
-            except OSError as error:
-                self._observer.fail(os.fspath(path), error)
+        remove_leftovers(self._resumed)
         for path, start in sorted(reversed(self._later.items()), key=lambda later: later[1].node == Node.FOLDER):
             try:
                 if start.node == Node.LINK:
@@ -199,7 +207,7 @@ class FolderDestination(Destination):
                 self._observer.fail(os.fspath(path), error)
 
     def close(self) -> None:
-        for output in self._held.values():
+        for _, output in self._held.values():
             output.discard()
 
     @contextlib.contextmanager
@@ -219,9 +227,12 @@ class FolderDestination(Destination):
         """Drop what was still to be done for an earlier member of that path."""
         self._later.pop(path, None)
         if path in self._held:
-            self._held.pop(path).discard()
+            _, output = self._held.pop(path)
+            output.discard()
 
     def _write_file(self, path: Path, start: MemberStart, restore: Restore) -> MemberSummary | None:
+        if self._resume:
+            self._resumed.append(path)
         if self._resume and not self._replace and has_time(path, start.mtime_ns):
             if not self._trust_time:
                 with contextlib.closing(ComparingDestination(path)) as comparison:
@@ -239,13 +250,20 @@ class FolderDestination(Destination):
             if was_there:
                 spare_original(output, [summary], partial=self._partial)
             output.complete(start.mode & 0o777, start.mtime_ns)  # Never set-user-ID: the archive may be a stranger's.
+            if was_there:
+                self._spare_later_version(start, output)
             if was_there and self._archive is None:
-                self._held[path] = output
+                self._held[path] = start, output
                 stack.pop_all()
             else:
                 output.take_name()
                 self._written.add(path)
         return summary
+
+    def _spare_later_version(self, start: MemberStart, output: OutputFile) -> None:
+        """The file that is there may be the original of that, and the last copy of it."""
+        if start.offset < self._n_doubtful_bytes and not _have_same_bytes(output.path, output.working_path):
+            raise ArgumentError("is not replaced, since the damage may hide a later version; name another folder")
 
     def _make_folder(self, path: Path) -> None:
         if path in self._folders:

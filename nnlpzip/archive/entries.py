@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -61,7 +62,8 @@ def walk(roots: list[Path], observer: Observer, *, are_joined: bool = True) -> I
     """
     names = ["." if len(roots) == 1 and root.is_dir() else Path(os.path.abspath(root)).name or "." for root in roots]
     if len(set(names)) < len(roots) and are_joined:
-        raise ArgumentError("two inputs have the same last name, so they would collide in the output")
+        [(twice, _)] = Counter(names).most_common(1)
+        raise ArgumentError(f"two inputs have the same last name, {twice}, so they would collide in the output")
     waiting = [(root, name, True) for root, name in zip(reversed(roots), reversed(names), strict=True)]
     while waiting:
         path, name, follow = waiting.pop()

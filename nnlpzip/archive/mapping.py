@@ -16,6 +16,7 @@ from nnlpzip.filetypes.datasets.hollow import dataset_format
 from nnlpzip.filetypes.tensors.checkpoints import refuse_checkpoint
 from nnlpzip.filetypes.tensors.safetensors_contents import uncoded_tensors
 from nnlpzip.pipeline.lazy import ChosenArray, TiledArray
+from nnlpzip.pipeline.select import Selection
 from nnlpzip.pipeline.shared_file import SharedFile
 from nnlpzip.pipeline.tensors import as_tensor
 from nnlpzip.system.parallel import Workers
@@ -31,21 +32,25 @@ class LazyMapping(Mapping[str, Any]):
     It holds no file open. It may be shared between threads, and pickled to processes that see the same file.
     """
 
-    def __init__(self, file: SharedFile, framework: Framework, workers: Workers) -> None:
+    def __init__(self, file: SharedFile, framework: Framework, workers: Workers, member: str | None = None) -> None:
         if framework not in get_args(Framework):
             raise ArgumentError(f"framework must be numpy or torch, not {framework!r}")
         self._file = file
         self._framework = framework
         self._workers = workers
+        self._member = member
         self._readers: dict[str, Readers] = {}  # For each member that has been looked into.
         self._numbers: dict[str, list[int]] = defaultdict(list)  # Joined streams have the same path, which is none.
         try:
             with file.naming_errors():
-                for number, member in enumerate(file.members):
-                    self._numbers[member.start.path].append(number)
+                for number, each in enumerate(file.members):
+                    self._numbers[each.start.path].append(number)
         except CorruptError:
             _advise_on_checkpoint(file.path)
             raise
+        if member is not None:
+            self._readers = {"": self._merged(member)}
+            self._numbers = {"": []}
         if list(self._numbers) == [""] and not self._readers_in(""):
             raise ArgumentError(f"{file.path} holds a table or no array; restore it with nnlpzip d")
 
@@ -70,7 +75,7 @@ class LazyMapping(Mapping[str, Any]):
         return f"<nnlpzip arrays in {str(self._file.path)!r}>"
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return LazyMapping, (self._file, self._framework, self._workers)
+        return LazyMapping, (self._file, self._framework, self._workers, self._member)
 
     def __enter__(self) -> Self:
         """For those who are used to `numpy.load`."""
@@ -86,6 +91,24 @@ class LazyMapping(Mapping[str, Any]):
         paths = ("/".join(steps[:depth]) for depth in range(len(steps) + 1))
         found = (self._readers_in(path).get(name) for path in paths if path in self._numbers)
         return next(filter(None, found), None)
+
+    def _merged(self, pattern: str) -> Readers:
+        """The arrays of the files that match, as if they were one file. One without a name keeps its path."""
+        if "" in self._numbers:
+            raise ArgumentError(f"member chooses files of an archive, and {self._file.path} is not one")
+        selection = Selection((pattern,))
+        paths = [
+            path for path, numbers in self._numbers.items() if selection.wants(self._file.members[numbers[0]].start)
+        ]
+        merged: Readers = {}
+        for path in paths:
+            readers = {key.removeprefix(f"{path}/"): read for key, read in self._readers_in(path).items()}
+            if twice := merged.keys() & readers.keys():
+                raise ArgumentError(f"several files that match {pattern!r} have an array called {min(twice)!r}")
+            merged |= readers
+        if not merged:
+            raise ArgumentError(f"no file of {self._file.path} that has arrays matches {pattern!r}")
+        return merged
 
     def _readers_in(self, path: str) -> Readers:
         if path not in self._readers:

@@ -30,7 +30,8 @@ def check_compressed(entry: TreeEntry, output: Path, recipe: Recipe | None) -> N
     for array in members[-1].arrays:
         terms = array.accuracy.terms if array.accuracy else None
         if terms and not _was_made_with(terms, recipe.target_for(array.spec.name)):
-            raise ArgumentError(f"it was made with another target, {terms.target}; -f replaces it")
+            target = terms.target if terms.target.named else "the default"
+            raise ArgumentError(f"it was made with another target, {target}; -f replaces it")
 
 
 def is_restored(compressed: Source, output: Path, *, trust_time: bool) -> bool:

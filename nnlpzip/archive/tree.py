@@ -76,7 +76,7 @@ class FileByFilePacker:
             if isinstance(piece, MemberStart):
                 path = self._outputs[entry.path]
                 sidecar = sidecar_path(path) if self._sidecars else None
-                output = PairedOutput(path, sidecar, replace=self._replace, private=True)
+                output = PairedOutput(path, sidecar, replace=self._replace, private=True, adopt=True)
                 self._open = output, StreamWriter(output.stream.write, self._model, sidecar=sink_of(output.sidecar))
             if self._open:
                 output, writer = self._open

@@ -1,6 +1,7 @@
 """Restores files from a stream, or from what is left of one."""
 
 import itertools
+import math
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -9,7 +10,13 @@ from functools import partial
 
 from nnlpzip.archive.destinations import Destination, Restore
 from nnlpzip.archive.events import Observer
-from nnlpzip.container.appended import current_members, leave_unfinished_append, replaced_among, replaced_members
+from nnlpzip.container.appended import (
+    current_members,
+    doubtful_bytes,
+    leave_unfinished_append,
+    replaced_among,
+    replaced_members,
+)
 from nnlpzip.container.bodies import Ending, MemberEnd, MemberStart
 from nnlpzip.container.catalog import final_length
 from nnlpzip.container.formats import STORED_PART_BYTES, Format
@@ -30,6 +37,7 @@ from nnlpzip.system.streams import Sink, Source
 
 OpenDestination = Callable[[bool], Destination]  # Takes whether the stream is an archive.
 SALVAGE_ADVICE = "`d --salvage` recovers what is intact"
+_MAY_BE_STALE = "it was appended to and is damaged, so a file may come back in an earlier version"
 MAX_LOST_PARTS = 1 << 16
 # The formats that can do without whole parts, and what a gap does to each.
 _WHAT_IS_LOST: dict[int, str] = {
@@ -59,6 +67,7 @@ class Unpacker:
                 return []
             with closing(open_destination(bool(first.start.path))) as destination:
                 if destination.isolates_members:
+                    self._doubt_earlier_members(destination)
                     summaries = self._extract(first, members, destination, n_rows)
                 else:
                     summaries = [self._write(one, destination, n_rows) for one in itertools.chain([first], members)]
@@ -81,6 +90,8 @@ class Unpacker:
         finished_paths = {start.path for start in finished if start.path}
         summaries = []
         with closing(open_destination(is_archive)) as destination:
+            if destination.isolates_members:
+                self._doubt_earlier_members(destination)
             for member in members:
                 start = member.start or MemberStart(path=f"member-{member.number + 1}" * is_archive, mode=0o600)
                 if is_archive and not start.path:
@@ -91,6 +102,11 @@ class Unpacker:
                     summaries.append(self._salvage_member(member, start, destination))
             destination.finish()
         return [summary for summary in summaries if summary]
+
+    def _doubt_earlier_members(self, destination: Destination) -> None:
+        if n_bytes := doubtful_bytes(self.source):
+            destination.doubt(n_bytes)
+            self.observer.note(self.source.name, _MAY_BE_STALE)
 
     def _write(self, member: Member, destination: Destination, n_rows: int | None) -> MemberSummary | None:
         outlet = Outlet(destination.as_wav)
@@ -133,6 +149,8 @@ class Unpacker:
         complain = partial(self._fail, self.source.name)
         members = separate_members(self.source, self.selection, complain)
         if members is None:
+            if self.source.size is None:  # The rest of a pipe may have held anything.
+                destination.doubt(math.inf)
             raise break_off
         for items in itertools.islice(members, n_done, None):
             with closing(decode_members(self._counted(items), self.workers)) as decoded:

@@ -26,7 +26,8 @@ from nnlpzip.errors import InputError
 from nnlpzip.filetypes import registry
 from nnlpzip.filetypes.base import Intake
 from nnlpzip.filetypes.plain import array_at
-from nnlpzip.pipeline.decode import Abandoned, read_members
+from nnlpzip.pipeline.decode import Abandoned, decode_members
+from nnlpzip.pipeline.select import Selection, select_items
 from nnlpzip.settings import Target
 from nnlpzip.system.parallel import Workers
 from nnlpzip.system.streams import Sink, Source
@@ -106,15 +107,19 @@ def file_pairs(
     compressed: Path,
     workers: Workers,
     sidecar: SidecarChoice = False,
+    unread: frozenset[int] = frozenset(),
 ) -> Iterator[FilePair]:
-    """`original_of` sees every member that no later one replaces. Files for which it gives None are passed over."""
+    """`original_of` sees every member that no later one replaces. Files for which it gives None are passed over.
+
+    Members whose offsets are in `unread` are not even decoded.
+    """
     coded_names = cache(partial(_coded_names, compressed))
     with Source.open(compressed) as source, tempfile.TemporaryDirectory() as folder:
         restored = Path(folder) / "restored"
         attach_sidecar(source, sidecar)
         n_rows = final_length(source)
         replaced = replaced_members(source)
-        for member in read_members(source, workers):
+        for member in decode_members(select_items(source, Selection(replaced=unread)), workers):
             if member.start.offset in replaced:
                 continue
             if (original := original_of(member.start)) is None or member.start.node != Node.FILE:

@@ -12,7 +12,7 @@ from nnlpzip.cli.console import Console, format_size, printable
 from nnlpzip.cli.plumbing import display_name, ending_on_closed_pipe, open_source
 from nnlpzip.cli.report import EXACT, LOSSY, describe, fidelity, format_accuracy, format_ratio, rule_words
 from nnlpzip.cli.sidecars import describe_pair, matching_sidecar
-from nnlpzip.cli.words import kind_words, target_words, type_words
+from nnlpzip.cli.words import FORMAT_WORDS, kind_words, target_words, type_words
 from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.container import payloads
 from nnlpzip.container.accuracy import Accuracy
@@ -79,7 +79,7 @@ def _lines(source: Source, written: list[MemberSummary], verbose: bool) -> Itera
         if start.node != Node.FILE:
             yield f"  {start.path}/" if start.node == Node.FOLDER else f"  {start.path} -> {start.link_target}"
             continue
-        kind = "stored exactly" if start.format == Format.STORED else _format_name(start)
+        kind = FORMAT_WORDS.get(start.format) or _format_name(start)
         if len(members) > 1:
             ratio = format_ratio(member.n_original_bytes, member.n_bytes)
             kind += f", {format_size(member.n_original_bytes)}, ratio {ratio}"

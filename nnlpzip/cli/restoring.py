@@ -112,7 +112,8 @@ class Restoration(Command):
         if summaries and self.output is not None and self.output.is_file() and (note := misnaming(self.output)):
             self.console.note(os.fspath(self.output), note)
         if self._is_partial:
-            self.console.note(source.name, f"{len(summaries):,} file{'s' * (len(summaries) != 1)} written")
+            written = f"{len(summaries):,} file{'s' * (len(summaries) != 1)} written"
+            self.console.note(source.name, with_sidecar(written, sidecar))
         elif summaries:
             n_bytes = _size(source) + size_of(sidecar)
             if self.selection.patterns:

@@ -6,6 +6,12 @@ from nnlpzip.container.parts import ArraySpec
 from nnlpzip.container.summary import ArraySummary
 from nnlpzip.settings import Target
 
+FORMAT_WORDS: dict[int, str] = {  # For those whose name alone would puzzle.
+    Format.STORED: "stored exactly",
+    Format.SIGMF_DATA: "sigmf samples",
+    Format.FITS_GZ: "gzipped fits",
+    Format.NIFTI_GZ: "gzipped nifti",
+}
 _KINDS = {Kind.STREAM: "stream", Kind.GRID: "grid", Kind.MATRIX: "matrix", Kind.CHANNELS: "stream (channels first)"}
 _NUMBERS = {"i": "integers", "u": "unsigned integers", "f": "floats", "c": "complex numbers"}
 _OTHER_TYPES = {"b": "booleans", "S": "text", "U": "text", "M": "dates", "m": "durations"}

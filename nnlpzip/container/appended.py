@@ -8,6 +8,7 @@ from nnlpzip.container.bodies import Ending, MemberStart
 from nnlpzip.container.index import Entry, read_index
 from nnlpzip.container.items import parse_edge
 from nnlpzip.container.records import Record, Type, read_record_at, read_records
+from nnlpzip.container.salvage import intact_records
 from nnlpzip.errors import CorruptError, LimitError
 from nnlpzip.system.streams import Source
 
@@ -47,9 +48,23 @@ def replaced_members(source: Source) -> frozenset[int]:
     entries = read_index(source.cursor())
     if entries is None:
         return replaced_among(_finished(_records_until_damage(source.cursor())))
-    if not entries or entries[-1].number == len(entries) - 1:  # One stream.
+    if _is_one_stream(entries):
         return frozenset()
     return replaced_among(_finished(_intact_edges(source.cursor(), entries)))
+
+
+def doubtful_bytes(source: Source) -> int:
+    """A member that starts within so many bytes may be replaced by a later one, of which damage has hidden the path."""
+    if source.size is None or not _is_archive(source.cursor()):
+        return 0
+    entries = read_index(source.cursor())
+    if entries is not None and _is_one_stream(entries):
+        return 0
+    if entries is not None:
+        n_intact = sum(1 for _ in _intact_edges(source.cursor(), entries))
+        if n_intact == sum(entry.type in _EDGES for entry in entries):
+            return 0
+    return _start_of_last_stream(source.cursor())
 
 
 def leave_unfinished_append(source: Source) -> str | None:
@@ -85,6 +100,24 @@ def _is_archive(source: Source) -> bool:
     if first is None or first.type == Type.SHARED:  # If damage hides it, the index may yet tell.
         return True
     return first.type == Type.MEMBER and len(first.body) > _MAX_FORMAT_BYTES
+
+
+def _is_one_stream(entries: list[Entry]) -> bool:
+    return not entries or entries[-1].number == len(entries) - 1
+
+
+def _start_of_last_stream(source: Source) -> int:
+    """As far as the intact records tell."""
+    start = 0
+    previous_number = -1
+    for record in intact_records(source, lambda complaint: None):
+        end = record.offset + record.n_bytes
+        if record.number <= previous_number:
+            start = record.offset
+        if record.last and end != source.size:
+            start = end
+        previous_number = -1 if record.last else record.number
+    return start
 
 
 def _records_until_damage(source: Source) -> Iterator[Record]:

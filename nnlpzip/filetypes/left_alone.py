@@ -11,7 +11,7 @@ class LeftAlone:
         self._names: dict[str, list[str]] = defaultdict(list)
 
     def add(self, name: str, reason: str) -> None:
-        self._names[reason].append(name or "an unnamed array")
+        self._names[reason].append(name or "its samples")
 
     def notes(self) -> list[str]:
         """One for each reason."""

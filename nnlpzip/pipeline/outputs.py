@@ -16,9 +16,16 @@ def sink_of(sidecar: OutputFile | None) -> Sink | None:
 
 class PairedOutput(OutputFile):
     def __init__(
-        self, path: Path, sidecar: Path | None, *, replace: bool, live: bool = False, private: bool = False
+        self,
+        path: Path,
+        sidecar: Path | None,
+        *,
+        replace: bool,
+        live: bool = False,
+        private: bool = False,
+        adopt: bool = False,
     ) -> None:
-        """Without a `sidecar` it is a plain `OutputFile`."""
+        """Without a `sidecar` it is a plain `OutputFile`. `adopt` is for a sidecar that a killed run has left."""
         if sidecar is not None and sidecar.resolve() == path.resolve():
             raise ArgumentError(f"{path} cannot be both the output and its correction file")
         self.sidecar: OutputFile | None = None
@@ -26,7 +33,7 @@ class PairedOutput(OutputFile):
         try:
             if sidecar is not None:
                 is_live = live and not self.replacing  # The old file must not get the new one's sidecar.
-                self.sidecar = OutputFile(sidecar, replace=replace, live=is_live, private=private)
+                self.sidecar = OutputFile(sidecar, replace=replace, live=is_live, private=private, adopt=adopt)
         except BaseException:
             self.discard()
             raise

@@ -1,6 +1,7 @@
 """torch's tensors as NumPy's arrays, and back. torch is imported only by whoever has tensors or asks for them."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ _NOT_IN_NUMPY = ("bfloat16", "float8_")  # torch and ml_dtypes give these types 
 
 def as_array(array: ArrayLike) -> np.ndarray:
     """As `np.asarray`, but also for a tensor that has gradients, lies on another device or holds bfloat16."""
+    if isinstance(array, Mapping):
+        advice = "save them as safetensors, .npz or netCDF, and compress that file with nnlpzip c"
+        raise InputError(f"this is a mapping of arrays, not one array; {advice}")
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(array, getattr(torch, "Tensor", ())):  # Another thread may be importing it.
         return np.asarray(array)

@@ -2,11 +2,12 @@
 
 import contextlib
 import errno
+import filecmp
 import os
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -17,23 +18,25 @@ _WORKING_NAME = re.compile(r"(.+)\.[0-9a-f]{8}\.partial", re.DOTALL)
 class OutputFile:
     """Written beside its final name and renamed by `commit`. Leaving the `with` block without that removes it."""
 
-    def __init__(self, path: Path, *, replace: bool, live: bool = False, private: bool = False) -> None:
+    def __init__(
+        self, path: Path, *, replace: bool, live: bool = False, private: bool = False, adopt: bool = False
+    ) -> None:
         """A `live` file takes its final name at once, if that is free, so that it can be read while it grows and is
-        there after a crash. A `private` one is readable only by its owner until `commit` gives it a mode."""
+        there after a crash. A `private` one is readable only by its owner until `commit` gives it a mode. With
+        `adopt`, a file that is there is no obstacle if it has the very same bytes."""
         self.path = path
         self._replace = replace
+        self._adopts = adopt and path.is_file() and not path.is_symlink()
         self.replacing = os.path.lexists(path)
-        if self.replacing and (not replace or (path.is_dir() and not path.is_symlink())):
+        if self.replacing and (not (replace or self._adopts) or (path.is_dir() and not path.is_symlink())):
             raise self._exists()
         self.working_path = path if live and not self.replacing else _beside(path)
-        try:
+        with _naming(path):
             descriptor = os.open(
                 self.working_path,
                 os.O_RDWR | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0),
                 0o600 if private else 0o666,
             )
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         self.stream: BinaryIO = os.fdopen(descriptor, "wb")
         self._done = False
 
@@ -59,9 +62,10 @@ class OutputFile:
 
     def take_name(self) -> None:
         if self.working_path != self.path:
-            if not self._replace and os.path.lexists(self.path):
+            if not self._replace and os.path.lexists(self.path) and not self._is_adopted():
                 raise self._exists()
-            os.replace(self.working_path, self.path)
+            with _naming(self.path):
+                os.replace(self.working_path, self.path)
         self._done = True
 
     def keep_unfinished(self) -> Path:
@@ -80,6 +84,9 @@ class OutputFile:
             with contextlib.suppress(OSError):
                 self.stream.close()
             self.working_path.unlink(missing_ok=True)
+
+    def _is_adopted(self) -> bool:
+        return self._adopts and filecmp.cmp(self.path, self.working_path, shallow=False)
 
     def _exists(self) -> OSError:
         if self.path.is_dir() and not self.path.is_symlink():
@@ -109,6 +116,15 @@ def remove_leftovers(outputs: Iterable[Path]) -> None:
                 match = _WORKING_NAME.fullmatch(name)
                 if match and match[1] in stems and name not in wanted:
                     (folder / name).unlink()
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """The name of a working file would mean nothing to the user."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def _beside(path: Path) -> Path:

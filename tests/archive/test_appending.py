@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from forging import records_of, spoiled
 
 import nnlpzip
 from nnlpzip.archive.appending import Appendix
 from nnlpzip.container.index import read_index
 from nnlpzip.container.items import read_summaries
+from nnlpzip.container.records import Type
 from nnlpzip.system.streams import Source
 
 OLD = {"a.txt": b"first a", "sub/b.txt": b"only b"}
@@ -188,3 +190,32 @@ def test_a_file_can_give_way_to_a_link_or_a_folder(cli, old, restored):
     Path("other/sub/b.txt").symlink_to("../a.txt/inside")
     assert cli("c", "-r", "--append", "other", "-o", ARCHIVE).code == 0
     assert restored(ARCHIVE) == restored(stdin=ARCHIVE.read_bytes()) == {"a.txt/inside": b"deep", "sub/b.txt": b"deep"}
+
+
+@pytest.mark.parametrize("way", ["file", "salvage", "pipe"])
+def test_damage_never_puts_an_earlier_version_in_place_of_a_later_one(cli, old, way):
+    assert append(cli).code == 0
+    blob = ARCHIVE.read_bytes()
+    warned = set()
+    spoilt = [spoiled(blob, record) for record in records_of(blob)]
+    for number, damaged in enumerate([*spoilt, blob[: len(old) + 20]]):
+        Path("bad.nlz").write_bytes(damaged)
+        inputs = {"file": ["bad.nlz"], "salvage": ["bad.nlz", "--salvage"], "pipe": []}[way]
+        result = cli("d", *inputs, "-f", "-o", "new", stdin=damaged)
+        assert Path("new/a.txt").read_bytes() == NEW["a.txt"]
+        fresh = cli("d", *inputs, "-o", f"out{number}", stdin=damaged)
+        if way != "pipe" and contents(f"out{number}").get("a.txt") == OLD["a.txt"]:
+            assert fresh.code == 1 and "earlier version" in fresh.stderr
+        warned.add("may hide a later version" in result.stderr)
+    assert warned == {False, True}
+
+
+def test_damage_to_contents_leaves_no_doubt(cli, old):
+    assert append(cli).code == 0
+    blob = ARCHIVE.read_bytes()
+    last_contents = [record for record in records_of(blob) if record.type == Type.BYTES][-1]
+    ARCHIVE.write_bytes(spoiled(blob, last_contents))
+    make("out", {"sub/b.txt": b"something else"})
+    result = cli("d", ARCHIVE, "-f", "-o", "out")
+    assert result.code == 1 and "version" not in result.stderr
+    assert contents("out") == {"a.txt": NEW["a.txt"], "sub/b.txt": OLD["sub/b.txt"]}

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -70,7 +71,7 @@ def test_corrections_go_into_the_mirror(cli):
 def test_resuming_is_not_misled(cli):
     assert cli("c", "-r", "card", "-o", "disk/").code == 0
     result = cli("c", "-r", "card", "-o", "disk", "--lossless")
-    assert result.code == 1 and result.stderr.count("another target, snr=50") == 2
+    assert result.code == 1 and result.stderr.count("another target, the default") == 2
     status = os.stat("card/notes.txt")
     Path("card/notes.txt").write_text("Other.\n")
     os.utime("card/notes.txt", ns=(0, status.st_mtime_ns))
@@ -118,3 +119,58 @@ def test_a_folder_needs_r(cli):
 def test_coarse_clocks(held_ns, is_same):
     os.utime("signal.wav", ns=(0, 10**18 + held_ns))
     assert has_time(Path("signal.wav"), 10**18 + 1_234_567_891) == is_same
+
+
+def test_a_run_that_was_killed_between_a_correction_and_its_file_resumes(cli):
+    command = ("c", "-r", "card", "-o", "disk/", "--correction")
+    assert cli(*command).code == 0
+    before = listing("disk")
+    os.remove("disk/day1/signal.wav.nlz")
+    assert cli(*command).code == 0
+    assert listing("disk") == before
+    os.remove("disk/day1/signal.wav.nlz")
+    Path("disk/day1/signal.wav.nlzc").write_bytes(b"of a file that was moved away")
+    result = cli(*command)
+    assert result.code == 1 and "signal.wav.nlzc: already exists" in result.stderr
+    assert Path("disk/day1/signal.wav.nlzc").read_bytes() == b"of a file that was moved away"
+    assert sorted(os.listdir("disk/day1")) == ["deep", "signal.wav.nlzc"]
+
+
+def test_resuming_an_archive_clears_what_a_killed_run_left(cli):
+    assert cli("c", "-r", "card", "-o", "card.nlz", "--lossless").code == 0
+    assert cli("d", "card.nlz", "-o", "out").code == 0
+    os.rename("out/notes.txt", "out/notes.txt.0123abcd.partial")
+    assert cli("d", "-r", "card.nlz", "-o", "out").code == 0
+    assert listing("out") == listing("card")
+
+
+def test_a_name_that_is_too_long_is_the_one_reported(cli):
+    name = "n" * 253
+    Path("card", name).write_text("Words.")
+    result = cli("c", "-r", "card", "-o", "disk/")
+    assert result.code == 1 and f"{name}.nlz: " in result.stderr and "partial" not in result.stderr
+
+
+@pytest.mark.parametrize("mirror", ["disk", "card/disk", "card"])
+def test_compare_checks_a_mirror(cli, mirror):
+    os.remove("card/old.nlz")
+    assert cli("c", "-r", "card", "-o", f"{mirror}/", "--correction").code == 0
+    result = cli("compare", "card", mirror, "--json")
+    report = json.loads(result.stdout)
+    assert result.code == 0, result.stderr
+    assert [file["path"] for file in report["files"]] == ["day1/deep/field.npy", "day1/signal.wav", "notes.txt"]
+    assert report["compressed_bytes"] == sum(path.stat().st_size for path in Path(mirror).rglob("*.nlz"))
+    Path("card/notes.txt").write_text("Other.\n")
+    Path("card/new.txt").write_text("New.\n")
+    os.truncate(f"{mirror}/day1/signal.wav.nlz", 100)
+    result = cli("compare", "card", mirror, "--json")
+    paths = {problem["path"] for problem in json.loads(result.stdout)["problems"]}
+    assert result.code == 1 and paths == {"card/notes.txt", "card/new.txt", f"{mirror}/day1/signal.wav.nlz"}
+
+
+def test_compare_misses_links_and_folders_in_a_mirror(cli):
+    assert cli("c", "-r", "card", "-o", "disk/").code == 0
+    os.remove("disk/latest")
+    os.rmdir("disk/empty")
+    result = cli("compare", "card", "disk")
+    assert result.code == 1 and result.stderr.count("it is not in the mirror") == 2

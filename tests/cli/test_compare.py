@@ -146,3 +146,26 @@ def test_the_plot_draws_the_worst_slice(cli, tmp_path, monkeypatch, axes, index)
     compare(cli, tmp_path / "a.npy", tmp_path / "a.nlz", "--plot", tmp_path / "a.png", code=1)
     assert f"worst slice {index}" in drawn[0].title
     assert np.array_equal(drawn[0].original, original[4])
+
+
+def test_one_file_is_compared_with_its_member(cli, work, decoded_shapes):
+    Path("run/run").mkdir(parents=True)
+    shutil.copy("field.npy", "run")
+    np.save("run/run/field.npy", np.load("field.npy")[:2])
+    assert cli("c", "-r", "run", "-o", "log.nlz").code == 0
+    assert cli("c", "--append", "signal.wav", "-o", "log.nlz").code == 0
+    for path in ("field.npy", "run/field.npy"):
+        decoded_shapes.clear()
+        report = compare(cli, f"run/{path}", "log.nlz")
+        [file] = report["files"]
+        assert file["path"] == path and report["ratio"] == file["ratio"]
+        assert len(decoded_shapes) == 1
+    assert compare(cli, "signal.wav", "log.nlz")["files"][0]["arrays"][0]["snr_db"] >= 50
+    assert "does not hold it" in compare(cli, "weather.nc", "log.nlz", code=1)["problems"][0]["reason"]
+    shutil.copy("weather.nc", "signal.wav")
+    assert "not the file that was" in compare(cli, "signal.wav", "log.nlz", code=1)["problems"][0]["reason"]
+
+
+def test_an_archive_and_its_correction_may_lie_in_the_folder(cli, work):
+    assert cli("c", "-r", ".", "-o", "all.nlz", "--correction").code == 0
+    assert compare(cli, ".", "all.nlz")["problems"] == []

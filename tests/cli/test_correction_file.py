@@ -202,3 +202,14 @@ def test_resuming_does_not_take_a_lossy_copy_for_done(cli, work, target):
         ok(cli("d", flags, target, "-o", "out"))
     (restored,) = Path("out").rglob("*.*")
     assert np.array_equal(soundfile.read(restored)[0], soundfile.read("tree/a.flac")[0])
+
+
+def test_salvage_names_a_lost_variable_and_the_correction_that_it_used(cli, work):
+    write_hdf5(Path("twins.h5"))
+    assert cli("c", "twins.h5", "--correction").code == 0
+    blob = Path("twins.h5.nlz").read_bytes()
+    frame = next(record for record in records_of(blob) if record.type == Type.SAMPLES)
+    Path("twins.h5.nlz").write_bytes(spoiled(blob, frame))
+    result = cli("d", "twins.h5.nlz", "--salvage", "-o", "out.h5")
+    assert result.code == 1 and "filled with NaN or zeros: a, twin" in result.stderr
+    assert "1 file written, with twins.h5.nlzc" in result.stderr

@@ -4,6 +4,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import soundfile
@@ -78,3 +79,11 @@ def test_a_pipe_is_told_at_once_and_is_not_lost(cli, work):
     first, _ = result.stderr.splitlines()
     assert result.code == 1 and "is being written" in first
     assert cli("d", stdin=result.stdout).stdout == Path("signal.wav").read_bytes()
+
+
+def test_a_gzipped_format_and_a_collision_are_named(cli, work):
+    nibabel.save(nibabel.Nifti1Image(np.load("field.npy"), np.eye(4)), "scan.nii.gz")
+    assert b"format: gzipped nifti" in cli("info", stdin=cli("c", "-c", "scan.nii.gz").stdout).stdout
+    assert (
+        "same last name, field.npy," in cli("c", "-r", "signal.wav", "field.npy", "./field.npy", "-o", "a.nlz").stderr
+    )

@@ -1,3 +1,4 @@
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -82,3 +83,26 @@ def test_a_pickled_checkpoint_is_refused_with_advice(cli, zipped):
     assert cli("c", "-r", "model.pt", "field.npy", "-o", "a.nlz").code == 0
     assert cli("d", "a.nlz", "--only", "model.pt", "-c").stdout == Path("model.pt").read_bytes()
     assert not Path("unpickled").exists() and not Path("model.pt.nlz").exists()
+
+
+def test_a_checkpoint_in_shards_goes_into_a_model(cli):
+    torch.manual_seed(0)
+    model = torch.nn.Linear(64, 10)
+    Path("model").mkdir()
+    Path("model/config.json").write_text("{}")
+    for name, tensor in model.state_dict().items():
+        save_file({name: tensor}, f"model/{name}.safetensors")
+    save_file({"bias": torch.zeros(3)}, "model/optimizer.st")
+    assert cli("c", "-r", "model", "-o", "model.nlz", "--lossless").code == 0
+    tensors = nnlpzip.load("model.nlz", member="*.safetensors", framework="torch")
+    other = torch.nn.Linear(64, 10)
+    other.load_state_dict(pickle.loads(pickle.dumps(tensors)))
+    assert torch.equal(other.weight, model.weight) and torch.equal(other.bias, model.bias)
+    for pattern, message in {"*": "have an array called 'bias'", "*.json": "no file"}.items():
+        with pytest.raises(nnlpzip.ArgumentError, match=message):
+            nnlpzip.load("model.nlz", member=pattern)
+
+
+def test_a_state_dict_is_refused_with_advice():
+    with pytest.raises(nnlpzip.InputError, match="save them as safetensors"):
+        nnlpzip.compress(torch.nn.Linear(4, 2).state_dict())

@@ -300,3 +300,11 @@ def test_the_entry_point_claims_only_our_files():
         False,
         False,
     ]
+
+
+def test_a_run_is_marked_lossy_if_any_of_its_files_is(cli):
+    archive(
+        cli, {"a": steps(0, 3), "b": steps(3, 6), "c": steps(6, 9)}, "--set", "a.nc:lossless", "--set", "c.nc:snr=20"
+    )
+    assert open_compressed("run.nlz")["heat"].attrs["nnlpzip"] == "snr=50 | snr=20"
+    assert "nnlpzip" not in open_compressed("run.nlz", member="a.nc")["heat"].attrs

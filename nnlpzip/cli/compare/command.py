@@ -28,8 +28,8 @@ _REGIONS_SHOWN = ("map", "slice", "window")  # Tiles and stretches are in the JS
 
 
 def compare(
-    original: Annotated[Path, typer.Argument(help="The file that was compressed, or an archive's folder.")],
-    compressed: Annotated[Path, typer.Argument(help="Its .nlz file.")],
+    original: Annotated[Path, typer.Argument(help="The file or folder that was compressed.")],
+    compressed: Annotated[Path, typer.Argument(help="Its .nlz file, or the archive or mirror that holds it.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every channel.")] = False,
     plot: Annotated[
         Path | None, typer.Option(metavar="OUT.png", help="Draw original, decoded and error.", readable=False)
@@ -55,12 +55,12 @@ def compare(
 def _measure(original: Path, compressed: Path, plot: Path | None, force: bool, threads: int | None) -> dict[str, Any]:
     from nnlpzip.archive.workers import choose_workers
     from nnlpzip.cli.compare.picture import Picture
-    from nnlpzip.cli.compare.report import compare_files
+    from nnlpzip.cli.compare.report import Comparison
     from nnlpzip.system.output import OutputFile
 
     workers = choose_workers(threads, pipe=False, decoding=True)
     if plot is None:
-        return compare_files(original, compressed, workers, None)
+        return Comparison(workers, None).report(original, compressed)
     if (image_format := plot.suffix[1:].lower()) not in _IMAGE_FORMATS:
         raise ArgumentError(f"--plot takes a name that ends in .{', .'.join(_IMAGE_FORMATS)}")
     with contextlib.suppress(FileNotFoundError):
@@ -68,7 +68,7 @@ def _measure(original: Path, compressed: Path, plot: Path | None, force: bool, t
             raise ArgumentError("--plot names one of the inputs")
     picture = Picture()
     with OutputFile(plot, replace=force) as output:
-        report = compare_files(original, compressed, workers, picture)
+        report = Comparison(workers, picture).report(original, compressed)
         picture.save(output.stream, image_format)
         output.commit()
     return report

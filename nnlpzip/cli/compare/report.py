@@ -1,20 +1,22 @@
-"""Compares a compressed file or archive with its original, and lists every reason not to delete that."""
+"""Compares a compressed file, archive or mirror with its original, and lists every reason not to delete that."""
 
 import os
 from collections import Counter
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from nnlpzip.archive.entries import walk
 from nnlpzip.checks.groups import has_groups
 from nnlpzip.checks.pairs import FilePair, file_pairs
 from nnlpzip.checks.promises import PromiseCheck, faults_of
 from nnlpzip.cli.compare.measure import ArrayErrors
+from nnlpzip.cli.compare.originals import mirrored_files, originals_of
 from nnlpzip.cli.compare.picture import Picture
-from nnlpzip.container.bodies import MemberStart
+from nnlpzip.container.appended import current_members
+from nnlpzip.container.bodies import Node
 from nnlpzip.container.formats import Format
 from nnlpzip.container.items import read_summaries
-from nnlpzip.errors import InputError
+from nnlpzip.errors import InputError, NnlpzipError
 from nnlpzip.system.parallel import Workers
 from nnlpzip.system.streams import Source
 
@@ -35,61 +37,56 @@ class Problems:
         pass
 
 
-def compare_files(original: Path, compressed: Path, workers: Workers, picture: Picture | None) -> dict[str, Any]:
-    """The report as JSON data. `original` is a file, or the folder of an archive. Arrays are offered to `picture`."""
-    problems = Problems()
-    original.stat()
+@dataclass
+class Comparison:
+    workers: Workers
+    picture: Picture | None  # Arrays are offered to it.
+    problems: Problems = field(default_factory=Problems)
+    files: list[dict[str, Any]] = field(default_factory=list)
+    n_bytes: int = 0  # What those files take when compressed.
 
-    def original_of(start: MemberStart) -> Path | None:
-        path = _original_of(original, start.path)
-        return path if path.is_file() else None
+    def report(self, original: Path, compressed: Path) -> dict[str, Any]:
+        """As JSON data."""
+        original.stat()
+        if compressed.is_dir():
+            self._add_mirror(original, compressed)
+        else:
+            self._add(original, compressed)
+        n_original_bytes = sum(file["original_bytes"] for file in self.files)
+        return {
+            "original_bytes": n_original_bytes,
+            "compressed_bytes": self.n_bytes,
+            "ratio": n_original_bytes / max(self.n_bytes, 1),
+            "files": self.files,
+            "problems": self.problems.found,
+        }
 
-    with Source.open(compressed) as source:
-        starts = [summary.start for summary in read_summaries(source)]
-    if original.is_dir():
-        _compare_names(original, compressed, starts, problems)
-    files = [_compare_file(pair, picture, problems) for pair in file_pairs(original_of, compressed, workers)]
-    if not files and not original.is_dir():
-        problems.fail(os.fspath(original), "it is no file, or the compressed file holds none")
-    n_original_bytes = sum(file["original_bytes"] for file in files)
-    n_bytes = compressed.stat().st_size
-    return {
-        "original_bytes": n_original_bytes,
-        "compressed_bytes": n_bytes,
-        "ratio": n_original_bytes / n_bytes,
-        "files": files,
-        "problems": problems.found,
-    }
+    def _add_mirror(self, original: Path, mirror: Path) -> None:
+        for entry, compressed in mirrored_files(original, mirror, self.problems):
+            n_earlier = len(self.files)
+            try:
+                self._add(entry.path, compressed)
+            except (NnlpzipError, OSError) as error:
+                self.problems.fail(os.fspath(compressed), error)
+            for file in self.files[n_earlier:]:
+                file["path"] = entry.name
 
-
-def _original_of(original: Path, member_path: str) -> Path:
-    if not member_path:
-        if original.is_dir():
-            raise InputError(f"it holds one file, and {original} is a folder")
-        return original
-    parts = PurePosixPath(member_path).parts
-    if not original.is_dir() or ".." in parts or member_path.startswith("/"):
-        raise InputError(f"{original}: an archive is compared with the folder that it was made from")
-    return original.joinpath(*parts)
-
-
-def _compare_names(folder: Path, archive: Path, starts: list[MemberStart], problems: Problems) -> None:
-    """Everything in the folder must be in the archive, and the reverse."""
-    unmatched = {_original_of(folder, start.path): start for start in starts}
-    archive_status = archive.stat()
-    for entry in walk([folder], problems):
-        start = unmatched.pop(entry.path, None)
-        if entry.path == folder or os.path.samestat(entry.status, archive_status):
-            continue
-        now = entry.start_in_archive()
-        if start is None:
-            problems.fail(os.fspath(entry.path), "it is not in the archive")
-        elif start.node != now.node:
-            problems.fail(os.fspath(entry.path), f"the archive has a {start.node.name.lower()} of this name")
-        elif start.link_target != now.link_target:
-            problems.fail(os.fspath(entry.path), f"in the archive, this link leads to {start.link_target}")
-    for path in unmatched:
-        problems.fail(os.fspath(path), "it is in the archive, but not in the folder")
+    def _add(self, original: Path, compressed: Path) -> None:
+        with Source.open(compressed) as source:
+            written = read_summaries(source)
+        members = current_members(written)
+        originals = originals_of(original, compressed, members, self.problems)
+        unread: frozenset[int] = frozenset()
+        if original.is_file():
+            unread = frozenset(member.start.offset for member in written) - originals.keys()
+        n_member_bytes = []
+        for pair in file_pairs(lambda start: originals.get(start.offset), compressed, self.workers, unread=unread):
+            self.files.append(_compare_file(pair, self.picture, self.problems))
+            n_member_bytes.append(pair.summary.n_bytes)
+        if not n_member_bytes and not original.is_dir():
+            self.problems.fail(os.fspath(original), "it is no file, or the compressed file does not hold it")
+        is_whole = len(n_member_bytes) == sum(member.start.node == Node.FILE for member in members)
+        self.n_bytes += compressed.stat().st_size if is_whole else sum(n_member_bytes)
 
 
 def _compare_file(pair: FilePair, picture: Picture | None, problems: Problems) -> dict[str, Any]:

@@ -41,6 +41,7 @@ from nnlpzip.filetypes.datasets.hdf5_datasets import (
 from nnlpzip.filetypes.datasets.hdf5_library import H5PY_ERRORS, h5py, open_to_fill
 from nnlpzip.filetypes.datasets.hdf5_skeleton import skeleton, write_skeleton
 from nnlpzip.filetypes.datasets.hdf5_survey import Variable, survey
+from nnlpzip.filetypes.left_alone import listed
 from nnlpzip.filetypes.plain import next_array
 from nnlpzip.limits import MAX_GAP_BYTES, check_limit
 from nnlpzip.system.streams import Sink, Source
@@ -75,7 +76,11 @@ def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
             with open_to_fill(path) as file:
                 for paths in parts:
                     if isinstance(paths, bytes):
-                        _fill(file, paths, next_array(parts))
+                        array = next_array(parts)
+                        _fill(file, paths, array)
+                        if is_lost(array):
+                            names = paths.decode(errors="replace").split("\0")
+                            outlet.notes.append(f"lost, and filled with NaN or zeros: {listed(names)}")
                     elif not is_lost(paths):  # Salvage has lost its path, which its name repeats.
                         _fill(file, paths.spec.name.encode(), paths)
         except H5PY_ERRORS as error:

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from nnlpzip.errors import ArgumentError
+from nnlpzip.filetypes.datasets.provenance import ATTRIBUTE
 from nnlpzip.integrations.xarray.arrays import JoinedArray, lazy_variable
 
 MEMBER_DIM = "member"  # For files that nothing in them puts in order.
@@ -116,6 +117,8 @@ def _joined(datasets: list[xr.Dataset], name: Hashable, dim: Hashable) -> xr.Var
     array = JoinedArray(pieces, dim, lengths)
     variable = lazy_variable(array, pieces[0], array.dims)
     variable.encoding = _shared_encoding(pieces)
+    if histories := dict.fromkeys(str(piece.attrs[ATTRIBUTE]) for piece in pieces if ATTRIBUTE in piece.attrs):
+        variable.attrs[ATTRIBUTE] = " | ".join(histories)  # The first file may be exact where others are not.
     chunks = pieces[0].encoding.get("preferred_chunks")
     if chunks:
         sides = [piece.encoding.get("preferred_chunks", {}).get(dim) for piece in pieces]
