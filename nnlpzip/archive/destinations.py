@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from nnlpzip.archive.events import Observer
 from nnlpzip.container.bodies import MemberStart, Node
+from nnlpzip.container.formats import Format
 from nnlpzip.container.summary import MemberSummary
 from nnlpzip.errors import ArgumentError, CorruptError, MissingExtraError
 from nnlpzip.pipeline.decode import Abandoned
@@ -106,16 +107,26 @@ class FileDestination(Destination):
 
 
 class ComparingDestination(FileDestination):
-    """Writes nothing, and raises unless the file that is there has the restored bytes."""
+    """Writes nothing, and raises unless the file that is there is the original or has the restored bytes."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, path.stat(), replace=True, partial=False)
 
     def finish(self) -> None:
         self._stream.flush()
-        if not _have_same_bytes(self._output.path, self._output.working_path):
-            problem = "is not what the correction gives, and may be the lossy copy"
-            raise ArgumentError(f"{self._output.path} {problem}; use -f to replace it")
+        path = self._output.path
+        if not self._is_restored_copy(path) and not is_original_of(path, self._summaries):
+            problem = "is not what this restores to, and may be the lossy copy of another run or file"
+            raise ArgumentError(f"{path} {problem}; use -f to replace it")
+
+    def _is_restored_copy(self, path: Path) -> bool:
+        if _have_same_bytes(path, self._output.working_path):
+            return True
+        if [summary.start.format for summary in self._summaries] != [Format.HDF5]:
+            return False
+        from nnlpzip.filetypes.datasets.hdf5 import have_same_values
+
+        return have_same_values(path, self._output.working_path)
 
 
 class FolderDestination(Destination):
@@ -132,14 +143,9 @@ class FolderDestination(Destination):
         replace: bool,
         partial: bool,
         resume: bool = False,
-        trust_time: bool = True,
     ) -> None:
-        """`archive` is None for a pipe. With `resume`, what an earlier run has written is left as it is.
-
-        Unless `trust_time`, that is compared first: a lossy copy has the same time as one with the correction.
-        """
+        """`archive` is None for a pipe. With `resume`, what an earlier run wrote is compared, and left as it is."""
         self._resume = resume
-        self._trust_time = trust_time
         self._archive = archive
         self._root, self._observer, self._replace, self._partial = root, observer, replace, partial
         self._folders: dict[Path, bool] = {}  # Those known to be real, and whether they were made here.
@@ -234,10 +240,9 @@ class FolderDestination(Destination):
         if self._resume:
             self._resumed.append(path)
         if self._resume and not self._replace and has_time(path, start.mtime_ns):
-            if not self._trust_time:
-                with contextlib.closing(ComparingDestination(path)) as comparison:
-                    comparison.write(MemberStart(), restore)
-                    comparison.finish()
+            with contextlib.closing(ComparingDestination(path)) as comparison:  # Its member is decoded anyway.
+                comparison.write(MemberStart(), restore)
+                comparison.finish()
             return None
         if self._replace and self._archive and path.exists() and os.path.samestat(path.lstat(), self._archive):
             raise ArgumentError("it is the archive itself")
@@ -315,6 +320,11 @@ def has_time(path: Path, mtime_ns: int) -> bool:
         return False
     held_ns = path.stat().st_mtime_ns
     return any(held_ns % step == 0 and abs(held_ns - mtime_ns) < step for step in _TIME_STEPS_NS)
+
+
+def is_original_of(path: Path, members: list[MemberSummary]) -> bool:
+    originals = [member.end.original for member in members if member.end and member.end.original]
+    return len(originals) == len(members) and is_original(path, *originals)
 
 
 def is_original(path: Path, *originals: Fingerprint) -> bool:

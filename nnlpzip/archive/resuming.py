@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nnlpzip.archive.destinations import has_time, is_original
+from nnlpzip.archive.destinations import has_time, is_original, is_original_of
 from nnlpzip.archive.entries import TreeEntry
 from nnlpzip.container.accuracy import Terms, pack_terms
 from nnlpzip.container.items import read_summaries
@@ -40,12 +40,10 @@ def is_restored(compressed: Source, output: Path, *, trust_time: bool) -> bool:
         return False
     members = read_summaries(compressed)
     compressed.seek(0)
-    originals = [member.end.original for member in members if member.end and member.end.original]
-    knows_original = len(originals) == len(members)
-    must_be_original = knows_original and all(member.is_verbatim for member in members)
+    must_be_original = all(member.is_verbatim and member.end and member.end.original for member in members)
     if trust_time and not must_be_original and has_time(output, compressed.path.stat().st_mtime_ns):
         return True
-    return knows_original and is_original(output, *originals)
+    return is_original_of(output, members)
 
 
 def _was_made_with(terms: Terms, wanted: Target) -> bool:

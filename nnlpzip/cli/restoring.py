@@ -46,6 +46,10 @@ class Restoration(Command):
         reuse_freed_memory()
         self._recursive = recursive
         self._n_skipped = 0
+        # Copies at another target, or of another card from a recorder with no clock, have the same names and times.
+        # So a time counts only once a copy has been compared, and while none has differed.
+        self._n_compared = 0
+        self._n_alike = 0
         is_tree = recursive and STDIO not in names and (len(names) > 1 or os.path.isdir(names[0]))
         with ending_on_closed_pipe():
             if is_tree and self.output is not None and not self.streams_output(""):
@@ -93,9 +97,11 @@ class Restoration(Command):
         is_to_file = not self.streams_output(name)
         with open_source(name) as source, contextlib.ExitStack() as stack:
             sidecar = self._attach_sidecar(source)
-            if self._resumes and is_to_file and is_restored(source, _output_path(name, output), trust_time=not sidecar):
+            trust_time = not sidecar and 0 < self._n_alike == self._n_compared
+            if self._resumes and is_to_file and is_restored(source, _output_path(name, output), trust_time=trust_time):
                 self._n_skipped += 1
                 return
+            n_compared = self._n_compared
             self.console.begin(source.name, source.size)
             is_pipe = source.size is None or not is_to_file
             workers = choose_workers(self.threads, pipe=is_pipe, decoding=True)
@@ -109,6 +115,10 @@ class Restoration(Command):
                 if "not an .nlz file" in str(error) or source.size == 0:
                     raise
                 raise CorruptError(f"{error}; {SALVAGE_ADVICE}") from None
+        if self._n_compared > n_compared:
+            self._n_alike += 1
+            self._n_skipped += 1
+            return
         if summaries and self.output is not None and self.output.is_file() and (note := misnaming(self.output)):
             self.console.note(os.fspath(self.output), note)
         if self._is_partial:
@@ -145,13 +155,13 @@ class Restoration(Command):
                 replace=self.force,
                 partial=is_partial,
                 resume=self._resumes,
-                trust_time=not sidecar,
             )
         if sidecar and sidecar.path:
             resolve_output(path, [sidecar.path.stat()])
         path = resolve_output(path, [status] if status else [])
-        if sidecar and self._resumes and status and has_time(path, status.st_mtime_ns):
-            return ComparingDestination(path)  # An earlier run wrote it, but perhaps without the correction.
+        if self._resumes and status and has_time(path, status.st_mtime_ns):
+            self._n_compared += 1
+            return ComparingDestination(path)
         is_dated = not (is_partial and self._recursive)  # A later run would take that time for a finished file.
         return FileDestination(path, status, replace=self.force, partial=is_partial, as_wav=as_wav, dated=is_dated)
 

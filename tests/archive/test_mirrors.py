@@ -3,7 +3,10 @@ import os
 import shutil
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
+from forging import flipped
 
 from nnlpzip.archive.destinations import has_time
 
@@ -65,7 +68,7 @@ def test_corrections_go_into_the_mirror(cli):
     assert cli("d", "-r", "disk", "-o", "out").code == 0
     assert listing("out") == listing("card")
     assert cli("d", "-r", "disk", "-o", "lossy", "--no-correction").code == 0
-    assert "signal.wav is not what the correction gives" in cli("d", "-r", "disk", "-o", "lossy").stderr
+    assert "signal.wav is not what this restores to" in cli("d", "-r", "disk", "-o", "lossy").stderr
 
 
 def test_resuming_is_not_misled(cli):
@@ -174,3 +177,34 @@ def test_compare_misses_links_and_folders_in_a_mirror(cli):
     os.rmdir("disk/empty")
     result = cli("compare", "card", "disk")
     assert result.code == 1 and result.stderr.count("it is not in the mirror") == 2
+
+
+@pytest.mark.parametrize("packed", ["disk/", "card.nlz"])
+def test_copies_with_the_right_time_and_other_contents_are_not_taken_for_restored(cli, packed):
+    assert cli("c", "-r", "card", "-o", packed, "--snr", 20).code == 0
+    assert cli("d", "-r", packed, "-o", "out").code == 0
+    assert cli("d", "-r", packed, "-o", "out").code == 0
+    assert cli("d", "-r", packed, "-o", "card").code == 0
+    before = listing("out")
+    assert cli("c", "-r", "card", "-o", packed, "--snr", 40, "-f").code == 0
+    result = cli("d", "-r", packed, "-o", "out")
+    assert result.code == 1 and result.stderr.count("is not what this restores to") == 2
+    assert listing("out") == before
+
+
+def test_an_hdf5_copy_is_known_by_its_values_whatever_time_is_stamped_in_it(cli):
+    os.mkdir("data")
+    with h5py.File("data/a.h5", "w", libver="earliest") as file:
+        file.create_dataset("field", data=np.load("field.npy"), track_times=True)
+    assert cli("c", "-r", "data", "-o", "disk/").code == 0
+    assert cli("d", "-r", "disk", "-o", "out").code == 0
+    copy = Path("out/a.h5")
+    mtime_ns = copy.stat().st_mtime_ns
+    with h5py.File(copy) as file:
+        stamp = h5py.h5g.get_objinfo(file.id, b"field").mtime.to_bytes(4, "little")
+        first_value = file["field"].id.get_offset()
+    restored = copy.read_bytes()
+    for position, code in ((restored.index(stamp), 0), (first_value, 1)):
+        copy.write_bytes(flipped(restored, position))
+        os.utime(copy, ns=(0, mtime_ns))
+        assert cli("d", "-r", "disk", "-o", "out").code == code

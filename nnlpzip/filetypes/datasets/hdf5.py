@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ from nnlpzip.filetypes.datasets.hdf5_survey import Variable, survey
 from nnlpzip.filetypes.left_alone import listed
 from nnlpzip.filetypes.plain import next_array
 from nnlpzip.limits import MAX_GAP_BYTES, check_limit
+from nnlpzip.settings import Target
 from nnlpzip.system.streams import Sink, Source
 
 _MAX_COPIES = 64  # Frozen: restoring refuses more.
@@ -87,6 +89,20 @@ def restore(parts: Iterator[DecodedPart], sink: Sink, outlet: Outlet) -> None:
             if isinstance(error, NnlpzipError) or getattr(error, "errno", None):
                 raise
             raise CorruptError(f"h5py cannot restore the file: {error}") from None
+
+
+def have_same_values(first: Path, second: Path) -> bool:
+    """HDF5 stamps a dataset with the time of its filling, so two restored copies need not have the same bytes."""
+    try:
+        return first.stat().st_size == second.stat().st_size and _digests(first) == _digests(second)
+    except (*H5PY_ERRORS, StoreExactly):
+        return False
+
+
+def _digests(path: Path) -> dict[bytes, bytes]:
+    with Source.open(path) as source, h5py.File(path, "r") as file:
+        variables, _ = survey(file, source, lambda name: Target())
+        return {variable.paths[0]: _digest(reopen(file, variable.paths[0])) for variable in variables}
 
 
 def _merged(variables: list[Variable], file: Any, target_for: TargetFor) -> list[Variable]:
