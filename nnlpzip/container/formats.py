@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Format(IntEnum):
-    """The number that a compressed file records. `info` shows the name in lower case."""
+    """The number that a compressed file records. `info --json` shows the name in lower case."""
 
     NPY = 0  # Also what `nnlpzip.compress` writes: one array and no bytes, so the header is made from the spec.
     MASKED = 1  # A NumPy masked array from `nnlpzip.compress`: arrays "data", "mask" and "fill_value".

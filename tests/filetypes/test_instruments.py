@@ -138,9 +138,8 @@ def test_every_type_through_files_and_pipes(cli, small_frames, name):
     report = json.loads(cli("compare", "--json", name, f"{name}.nlz").stdout)
     assert not report["problems"]
     assert min(array["snr_db"] for array in report["files"][0]["arrays"] if not array["exact"]) >= 30
-    assert f"format: {name[2:].replace('nii', 'nifti').replace('bdf', 'edf').replace('.', '_')}\n".encode() in (
-        cli("info", f"{name}.nlz").stdout
-    )
+    [member] = json.loads(cli("info", "--json", f"{name}.nlz").stdout)["members"]
+    assert member["format"] == name[2:].replace("nii", "nifti").replace("bdf", "edf").replace(".", "_")
 
 
 @pytest.mark.parametrize("name", ["a.fits", "a.nii.gz", "a.bdf", "a.sigmf"])
