@@ -13,6 +13,7 @@ from nnlpzip.errors import ArgumentError
 from nnlpzip.papers.bottleneck import fit as autoencoder_fit
 from nnlpzip.papers.bottleneck import shapes
 from nnlpzip.papers.bottleneck.autoencoder import DecoderHalf, sigmoid
+from nnlpzip.system.devices import one_torch_thread
 
 PATTERNS = np.array([[1] * 10, [0] * 10, [1] * 5 + [0] * 5, [0] * 5 + [1] * 5], np.uint8)
 
@@ -142,7 +143,8 @@ def test_a_bad_start_is_abandoned_and_plateaus_halve_the_learning_rate(monkeypat
 
     monkeypatch.setattr(autoencoder_fit, "Autoencoder", DeadAtFirst)
     rows = torch.tensor(autoencoder_fit.standardise(PATTERNS.astype(float))[0])
-    network, n_starts = autoencoder_fit.train_with_restarts((10, 3, 3, 10), rows, torch.ones(10), 300)
+    with one_torch_thread():  # As the encoder does. On a busy machine, several take minutes.
+        network, n_starts = autoencoder_fit.train_with_restarts((10, 3, 3, 10), rows, torch.ones(10), 300)
     assert n_starts == 2 and network.loss < 1e-3 and network.n_halvings > 0
 
 
