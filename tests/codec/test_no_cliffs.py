@@ -85,6 +85,16 @@ def test_a_ramp_of_integers_is_no_larger_than_lossless(shape, slope, target):
     assert size(array, **target) <= size(array, lossless=True)
 
 
+@pytest.mark.parametrize("dtype", ["i2", "f4", "c8"])
+@pytest.mark.parametrize("target", [{"lossless": True}, {"snr": 50}], ids=str)
+def test_channels_with_periods_of_their_own(target, dtype):
+    periods = [3000 * np.random.default_rng(length).standard_normal(length) for length in (461, 467, 571)]
+    array = np.stack([np.resize(period, 20000) for period in periods], 1)
+    array = (array * (1 + 0.3j) if dtype == "c8" else array).astype(dtype)
+    assert size(array, **target) < array.nbytes / 20
+    assert np.array_equal(nnlpzip.decompress(nnlpzip.compress(array, **target)), array)
+
+
 def test_a_period_is_stored_once_whatever_the_shape():
     period = np.random.default_rng(0).standard_normal(49).astype("f4")
     assert size(np.resize(period, (200, 200)), lossless=True) < period.nbytes + HEADER_BYTES

@@ -8,7 +8,7 @@ from nnlpzip.arrays import Kind, Rule
 from nnlpzip.codec.bitstream.codecs import Codec
 from nnlpzip.codec.bitstream.domain import is_numeric
 from nnlpzip.codec.encoder.exact import stored
-from nnlpzip.codec.encoder.exact.choice import encode_exactly
+from nnlpzip.codec.encoder.exact.choice import encode_exactly, packed_channels
 from nnlpzip.codec.encoder.exact.payloads import MAX_ACCURACY_BYTES, quick_exact
 from nnlpzip.codec.encoder.exact.prospects import Prospects
 from nnlpzip.codec.encoder.exact.repeats import Repeats, find_repeats
@@ -44,7 +44,9 @@ def encode(frame: Frame) -> EncodedFrame:
         return _exact(samples, exact or encode_exactly(frame, samples, repeats), rule)
     if exact is None and prospects.may_beat(lossy, repeats):
         exact = encode_exactly(frame, samples, repeats)
-    exact = exact or quick_exact(frame, samples, len(lossy.payload), may_bin=prospects.has_repeated_values)
+    if exact is None:
+        packed = packed_channels(frame, samples, repeats)
+        exact = quick_exact(frame, samples, len(lossy.payload), may_bin=prospects.has_repeated_values, found=packed)
     # Under a budget, any exact payload that fits is the better one, even if it is larger.
     most_bytes = frame.budget_bytes or len(lossy.payload) + MAX_ACCURACY_BYTES
     return lossy if exact is None or len(exact) > most_bytes else _exact(samples, exact, rule)

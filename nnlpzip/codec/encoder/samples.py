@@ -10,9 +10,10 @@ from nnlpzip.arrays import ArrayTraits, Kind
 from nnlpzip.codec.bitstream import constants
 from nnlpzip.codec.bitstream import domain as domains
 from nnlpzip.codec.bitstream.clamp import clamped
-from nnlpzip.codec.bitstream.domain import Domain, real_shape
+from nnlpzip.codec.bitstream.domain import Domain, real_shape, words_of
 from nnlpzip.codec.bitstream.samples_header import SamplesHeader
 from nnlpzip.codec.bitstream.special_cells import SpecialCells
+from nnlpzip.codec.encoder.exact.repeat_probes import passages_recur
 from nnlpzip.codec.encoder.frame import Census, Findings, Frame, Moments, Quality
 from nnlpzip.codec.encoder.specials.census import census_of, census_of_part
 from nnlpzip.codec.encoder.specials.ordinary import Judge
@@ -68,6 +69,11 @@ class Samples:
             filled = np.where(self.header.specials.mask, filled.dtype.type(self.moments.mean), filled)
         shape = real_shape(self.header.shape, self.header.dtype)
         return (filled.T if self.header.planar else filled).reshape(shape)
+
+    @cached_property
+    def has_passages(self) -> bool:
+        """Whether runs of `working` occur in it again."""
+        return passages_recur(words_of(self.working).reshape(-1), self.header.dtype.itemsize)
 
     @property
     def exact_quality(self) -> Quality:

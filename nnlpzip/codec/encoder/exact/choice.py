@@ -1,5 +1,7 @@
 """Picks the smallest exact payload for a frame that may hold repeats."""
 
+import math
+
 from nnlpzip.arrays import Kind
 from nnlpzip.codec.encoder.exact import numberings, stored
 from nnlpzip.codec.encoder.exact.payloads import Numberer, smallest_exact
@@ -21,10 +23,18 @@ def encode_folded(frame: Frame, repeats: Repeats, numberer: Numberer = numbering
     return repeats.payload(smallest_exact(core, normalise(core), numberer))
 
 
+def packed_channels(frame: Frame, samples: Samples, repeats: Repeats | None) -> list[bytes]:
+    """One payload, if a stream's channels each repeat in their own way. Folds copy only whole rows."""
+    has_channels = samples.header.planar and math.prod(frame.values.shape[1:]) > 1
+    if repeats is None and has_channels and samples.has_passages:
+        return [stored.encode_columns(frame.values, frame.settings.effort)]
+    return []
+
+
 def encode_exactly(frame: Frame, samples: Samples, repeats: Repeats | None) -> bytes:
     """As `lossless` does."""
     if repeats is None:
-        return smallest_exact(frame, samples)
+        return min([smallest_exact(frame, samples), *packed_channels(frame, samples, repeats)], key=len)
     folded = encode_folded(frame, repeats)
     is_flat = repeats.folds[-1].is_flat and frame.values.ndim > 1
     keeps_little = repeats.core.size <= (SURE_FLAT_SHARE if is_flat else SURE_SLICES_SHARE) * frame.values.size

@@ -51,8 +51,7 @@ def find_repeats(values: np.ndarray, samples: Samples) -> Repeats | None:
         return None
     cells = samples.by_axis(words_of(samples.working))
     axes = [axis for axis in range(values.ndim) if _may_repeat_along(values, axis, cells, samples.place_of(axis))]
-    has_passages = passages_recur(cells.reshape(-1), values.itemsize)
-    found = _fold_along(values, axes[: MAX_FOLDS - 1] + [values.ndim] * has_passages)
+    found = _fold_along(values, axes[: MAX_FOLDS - 1] + [values.ndim] * samples.has_passages)
     if found and len(found.folds) > 1 and found.folds[-1].is_flat:  # Folds of the axes may have cut up a period.
         flat = _fold_along(values, [values.ndim])
         if flat and flat.n_bytes < found.n_bytes:

@@ -31,20 +31,27 @@ def encode(values: np.ndarray, effort: Effort, may_repeat: bool = False) -> byte
     if is_constant(values):
         return bytes([Codec.STORED, Form.CONSTANT]) + values.flat[:1].tobytes()
     items = items_of(values)
-    levels = SLOW_LEVELS if TINY_BYTES < values.nbytes <= SMALL_BYTES else QUICK_LEVELS
     forms = packed_forms(values.itemsize) if effort == "best" else [_likely_best_form(values)]
     if may_repeat and Form.PACKED not in forms:
         forms.append(Form.PACKED)
-    trials = {form: pack(items, form, levels[effort]) for form in forms}
+    trials = {form: pack(items, form, _level(values, effort)) for form in forms}
     if min(map(len, trials.values())) >= items.size:
         trials[Form.RAW] = items.tobytes()
     if values.dtype.kind in "iu" and values.itemsize > 1:
         trials[Form.NARROW] = narrow(values)
     best = min(trials, key=lambda form: len(trials[form]))
+    payload = bytes([Codec.STORED, best]) + trials[best]
     if best == Form.PACKED and values.ndim == 2 and len(values) > values.shape[1] > 1:  # Whole values repeat.
-        trials[Form.COLUMNS] = pack(items_of(values.T), Form.PACKED, levels[effort])
-        best = min(best, Form.COLUMNS, key=lambda form: len(trials[form]))
-    return bytes([Codec.STORED, best]) + trials[best]
+        return min(payload, encode_columns(values, effort), key=len)
+    return payload
+
+
+def encode_columns(values: np.ndarray, effort: Effort) -> bytes:
+    return bytes([Codec.STORED, Form.COLUMNS]) + pack(items_of(values.T), Form.PACKED, _level(values, effort))
+
+
+def _level(values: np.ndarray, effort: Effort) -> int:
+    return (SLOW_LEVELS if TINY_BYTES < values.nbytes <= SMALL_BYTES else QUICK_LEVELS)[effort]
 
 
 def is_constant(values: np.ndarray) -> bool:
