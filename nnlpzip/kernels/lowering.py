@@ -85,6 +85,12 @@ class Call:
     def shuffle(self, first: Any, second: Any, lanes: Any) -> Any:
         return self.builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
 
+    def joined(self, parts: list[Any]) -> Any:
+        """Vectors of one length, end to end. Their number is a power of two."""
+        while len(parts) > 1:
+            parts = [self.shuffle(a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0]
+
     def llvm(self, name: str, result: Any, *args: Any) -> Any:
         function_type = ir.FunctionType(result, [arg.type for arg in args])
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, function_type, name), args)

@@ -24,9 +24,7 @@ def _in_registers(call: Call, width: int, emit: Callable[..., Any]) -> Any:
         emit(*(call.shuffle(vector, vector, range(first, first + width)) for vector in vectors))
         for first in range(0, LANES, width)
     ]
-    while len(parts) > 1:
-        parts = [call.shuffle(a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-    return parts[0]
+    return call.joined(parts)
 
 
 def _register_types(width: int) -> tuple[Any, Any, Any]:

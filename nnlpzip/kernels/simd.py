@@ -33,6 +33,7 @@ from nnlpzip.kernels.lowering import (
 Vector: TypeAlias = Any  # For annotations. A kernel sees a `VectorType`.
 LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 _CACHE_LINE_BITS = 512
+_RUN_ITEMS = 4
 
 
 @primitive(lambda array, index: VectorType(array.dtype))
@@ -65,6 +66,20 @@ def store_first(call: Call) -> None:
     vector = call.args[2]
     arguments = vector, call.address(call.integer(1), count), I32(1), call.first_lanes(count)
     call.llvm(f"llvm.masked.store.{suffix(vector.type)}.p0", ir.VoidType(), *arguments)
+
+
+@primitive(lambda array, index, offsets, first: VectorType(array.dtype))
+def load_runs(call: Call) -> Any:
+    """load_runs(array, index, offsets, first): four items from `index` plus each of 8 offsets, from `first` on."""
+    builder = call.builder
+    offsets = call.context.make_array(call.types[2])(call.context, builder, call.args[2]).data
+    run_type = ir.VectorType(call.context.get_value_type(call.result.dtype), _RUN_ITEMS)
+    runs = []
+    for run in range(LANES // _RUN_ITEMS):
+        offset = builder.load(builder.gep(offsets, [builder.add(call.integer(3), I64(run))]))
+        address = call.address(builder.add(call.integer(1), offset), I64(_RUN_ITEMS))
+        runs.append(builder.load(builder.bitcast(address, run_type.as_pointer()), align=1))
+    return call.joined(runs)
 
 
 @primitive(lambda array, index: types.none)

@@ -1,5 +1,6 @@
 """Where torch runs. Importing this module does not import torch."""
 
+import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -18,6 +19,10 @@ def torch_device(device: Device, purpose: str = "training") -> "torch.device":
     if device == "cuda" and not has_cuda:
         raise ArgumentError("device cuda was asked for, but torch finds no CUDA device; use cpu or auto")
     return module.device("cuda" if has_cuda else "cpu")
+
+
+def has_torch() -> bool:
+    return importlib.util.find_spec("torch") is not None
 
 
 @contextmanager

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from nnlpzip.arrays import Kind
-from nnlpzip.codec.bitstream.constants import OWN_MODEL
+from nnlpzip.codec.bitstream.constants import MAX_MATRIX_SIDE, OWN_MODEL
 from nnlpzip.codec.bitstream.layers.outline import Outline
-from nnlpzip.codec.bitstream.layers.plan import Axis, Plan, Pyramid, uniform_plan
+from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid, uniform_plan
+from nnlpzip.codec.bitstream.network.model import shipped
 from nnlpzip.codec.encoder.frame import Frame
 from nnlpzip.codec.encoder.kinds import classify
 from nnlpzip.codec.encoder.layers.layer import Engine
@@ -23,7 +26,12 @@ from nnlpzip.codec.encoder.rate.max_error import meet_bound
 from nnlpzip.codec.encoder.rate.noise_layers import NoiseLayer, within_reach
 from nnlpzip.codec.encoder.samples import normalise
 from nnlpzip.codec.encoder.task import Task
+from nnlpzip.errors import InputError
 from nnlpzip.settings import Effort, Settings, Target
+from nnlpzip.training.excerpts import excerpts_in
+
+MAX_CORPUS_VALUES = 1 << 28  # Bounds the memory.
+MIN_ARRAY_VALUES = 1024
 
 CASE_VALUES = 1 << 17
 KIND_SHARES = {Kind.STREAM: 0.4, Kind.GRID: 0.52, Kind.MATRIX: 0.08}  # Of the cases that come from the corpus.
@@ -34,6 +42,8 @@ BOUNDED_SHARE = 0.25  # Of the cases: coded to `max_error`, not to `rmse`.
 ROUNDED_SHARE = 0.7  # Of those that are left to the planner: coded by plain rounding alone.
 RANDOM_PLAN_SHARE = 0.25  # So that the network also meets plans that suit their data badly.
 TRANSPOSED_SHARE = 0.3  # Of the pieces of grids.
+UNUSUAL_SCAN_SHARE = 0.15  # Of the cases that a scan is unlikely to win.
+SCAN_EXTRA_DB = 12  # A scan wins at high rates.
 BOUND_PER_RMS = 1.7  # As for uniform errors.
 
 # The range of SNRs for each kind of case.
@@ -52,6 +62,18 @@ class _TrainingCase(NamedTuple):
     is_noise: bool = False
 
 
+def arrays_in(folder: Path, seed: int) -> list[np.ndarray]:
+    arrays = []
+    n_values = 0
+    for excerpt in excerpts_in(folder, seed):
+        if excerpt.values.size >= MIN_ARRAY_VALUES and n_values < MAX_CORPUS_VALUES:
+            arrays.append(np.where(excerpt.is_ordinary, excerpt.values, np.nan))
+            n_values += excerpt.values.size
+    if not arrays:
+        raise InputError(f"it holds no recording or array of {MIN_ARRAY_VALUES:,} varying values or more")
+    return arrays
+
+
 class Corpus:
     def __init__(self, arrays: list[np.ndarray], rng: np.random.Generator) -> None:
         self._rng = rng
@@ -62,8 +84,27 @@ class Corpus:
 
     def run_case(self, model: bytes, attach: Callable[[Engine], Engine], effort: Effort, noise_share: float) -> None:
         """Encode a piece of one array, to a random target, with an engine that `attach` may watch."""
-        rng = self._rng
         case = self._draw_case(noise_share)
+        self._run(case, model, attach, effort, partial(self._draw_plan, case))
+
+    def run_scan(self, pyramid: Pyramid, attach: Callable[[Engine], Engine]) -> None:
+        """As `run_case`, with a scan of samples or of coefficients. Most cases are of the kind that it suits."""
+        usual_kind = Kind.GRID if pyramid == Pyramid.PREDICTION else Kind.STREAM
+        case = self._draw_case(0)
+        while case.kind != usual_kind and self._rng.random() >= UNUSUAL_SCAN_SHARE:
+            case = self._draw_case(0)
+        case = case._replace(snr_db=case.snr_db + SCAN_EXTRA_DB)
+        self._run(case, shipped(), attach, "default", partial(_scanned_plan, pyramid, case.kind))
+
+    def _run(
+        self,
+        case: _TrainingCase,
+        model: bytes,
+        attach: Callable[[Engine], Engine],
+        effort: Effort,
+        plan_for: Callable[[tuple[int, ...]], Plan | None],
+    ) -> None:
+        rng = self._rng
         samples = normalise(Frame(case.values, case.kind))
         bounded = rng.random() < BOUNDED_SHARE
         error = samples.moments.deviation * 10 ** (-case.snr_db / 20) * 2.0**samples.header.domain.exponent
@@ -73,10 +114,11 @@ class Corpus:
         samples, promise = promise_for(samples, Frame(case.values, case.kind, Settings(target)))
         preset = PRESETS[effort]
         engine = attach(Engine.for_model(model, preset.options))
-        task = Task(samples, promise, preset, engine, plan=self._draw_plan(case, samples.working.shape))
+        task = Task(samples, promise, preset, engine, plan=plan_for(samples.working.shape))
         empty = Stack(Outline(samples.working.ndim, OWN_MODEL))
         if bounded:
-            if task.plan is None and rng.random() < ROUNDED_SHARE:
+            scans_samples = task.plan is not None and task.plan.scanned and task.plan.pyramid == Pyramid.PREDICTION
+            if scans_samples or (task.plan is None and rng.random() < ROUNDED_SHARE):
                 task = replace(task, noise_share=0.0)
             meet_bound(task, empty)
             return
@@ -106,6 +148,14 @@ class Corpus:
             return None
         plans = [plan for plan in planner.all_plans(shape) if Axis.ROTATION not in plan.axes]
         return plans[self._rng.integers(len(plans))]
+
+
+def _scanned_plan(pyramid: Pyramid, kind: Kind, shape: tuple[int, ...]) -> Plan:
+    if pyramid == Pyramid.PREDICTION or kind == Kind.MATRIX:
+        return uniform_plan(pyramid, len(shape))._replace(scanned=True)
+    if kind == Kind.STREAM:
+        return MDCT._replace(scanned=True)
+    return Plan(pyramid, tuple(Axis.COSINE if side <= MAX_MATRIX_SIDE else Axis.NOTHING for side in shape), True)
 
 
 def _piece(rng: np.random.Generator, values: np.ndarray, kind: Kind) -> np.ndarray:

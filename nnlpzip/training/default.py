@@ -12,12 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nnlpzip.codec.bitstream.network import model as models
-from nnlpzip.errors import ArgumentError, InputError
+from nnlpzip.errors import ArgumentError
 from nnlpzip.settings import Device, Effort
 from nnlpzip.system.devices import one_torch_thread, torch_device
-from nnlpzip.training.cases import NOISE_SHARE, Corpus
+from nnlpzip.training.cases import NOISE_SHARE, Corpus, arrays_in
 from nnlpzip.training.examples import Recorder
-from nnlpzip.training.excerpts import excerpts_in
 from nnlpzip.training.model_file import serialise
 from nnlpzip.training.tables import first_tables, fit_tables, moved_centroid_shifts
 
@@ -46,9 +45,6 @@ TABLE_NOISE_SHARE = 3 * NOISE_SHARE
 COUNT_MEMORY = 0.2  # How much each sweep's counts weigh against the next one's.
 FAST_CASE_PERIOD = 3  # One case in so many is at fast effort, which has no network and so tables of its own.
 
-MAX_CORPUS_VALUES = 1 << 28  # Bounds the memory.
-MIN_ARRAY_VALUES = 1024
-
 
 def train_default(
     folder: Path,
@@ -63,7 +59,7 @@ def train_default(
         raise ArgumentError(f"steps must be at least {MIN_STEPS}, and seed must not be negative")
     where = torch_device(device)
     rng = np.random.default_rng(seed)
-    corpus = Corpus(_arrays_in(folder, seed), rng)
+    corpus = Corpus(arrays_in(folder, seed), rng)
     import torch
 
     from nnlpzip.training.network import Network, fit
@@ -98,18 +94,6 @@ def _record_examples(
         corpus.run_case(model, recorder.attached, "default", NOISE_SHARE)
         recorder.keep_some(VECTORS_PER_CASE)
     return recorder.examples()
-
-
-def _arrays_in(folder: Path, seed: int) -> list[np.ndarray]:
-    arrays = []
-    n_values = 0
-    for excerpt in excerpts_in(folder, seed):
-        if excerpt.values.size >= MIN_ARRAY_VALUES and n_values < MAX_CORPUS_VALUES:
-            arrays.append(np.where(excerpt.is_ordinary, excerpt.values, np.nan))
-            n_values += excerpt.values.size
-    if not arrays:
-        raise InputError(f"it holds no recording or array of {MIN_ARRAY_VALUES:,} varying values or more")
-    return arrays
 
 
 def _refit_tables(corpus: Corpus, layers: list[np.ndarray], tables: models.Tables, n_cases: int) -> models.Tables:

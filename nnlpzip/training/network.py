@@ -8,9 +8,8 @@ import torch
 
 from nnlpzip.codec.bitstream import constants
 from nnlpzip.codec.bitstream.constants import SIGNED_INPUTS
-from nnlpzip.codec.encoder.passes.costs import NOISE_FLOOR
+from nnlpzip.codec.encoder.passes.density import residual_bits
 from nnlpzip.training.examples import BASE, EXCESS, RESIDUAL, WEIGHT
-from nnlpzip.training.tables import SHAPE_OFFSET, STUDENT_FREEDOM, STUDENT_WIDTH
 
 GROUPS_PER_BATCH = 16  # A group shares its pass type, and so its first layer.
 VECTORS_PER_GROUP = 6
@@ -35,15 +34,8 @@ MAX_GRADIENT_NORM = 0.5
 OUTPUT_STEPS = (
     constants.OUTPUT_UNIT / constants.POINT_UNIT
 )  # What an output of 1 is worth to a mean or a centroid shift.
-STUDENT_PEAK = 0.9515  # The Student density at 0, over the normal's.
-STUDENT_POWER = -(STUDENT_FREEDOM + 1) // 2
 SHIFT_PRICE = 2.5  # Bits for each squared step by which a point misses its centroid.
 SHAPE_PRICE = 0.001  # Drives truly normal samples to the first shape, whose tables then suit them exactly.
-# These keep float32 and its gradients finite.
-MAX_SCALE_OCTAVES = 8
-MIN_NORMAL_EXPONENT = -30
-MAX_STUDENT_BASE = 1e6
-MIN_DENSITY = 1e-30
 
 
 class Network(torch.nn.Module):
@@ -105,30 +97,17 @@ def _as_stored(weights: torch.Tensor, rounded: bool) -> torch.Tensor:
 
 
 def cost_in_bits(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """Bits plus priced distortion, per sample and up to a constant: a normal and a Student density, with a floor."""
+    """Bits plus priced distortion, per sample and up to a constant."""
     base, residual, excess, weight = (labels[:, column] for column in (BASE, RESIDUAL, EXCESS, WEIGHT))
     mean, scale, shape, shift = (
         outputs[:, index]
         for index in (constants.MEAN_OUTPUT, constants.SCALE_OUTPUT, constants.SHAPE_OUTPUT, constants.CENTROID_OUTPUT)
     )
-    variance = base * base * torch.exp2(2 * scale.clamp(-MAX_SCALE_OCTAVES, MAX_SCALE_OCTAVES))
     mean_unit = OUTPUT_STEPS * base + OUTPUT_STEPS / 2  # As the codec applies it: by base + 1/2.
-    square = (residual - mean * mean_unit) ** 2
-    bits = -torch.log2(_density(square, variance, shape) + MIN_DENSITY)
+    bits = residual_bits(residual - mean * mean_unit, base, scale, shape)
     shift_miss = torch.where(excess.isnan(), 0, excess.nan_to_num() - OUTPUT_STEPS * shift)
     costs = bits + shift_miss**2 * SHIFT_PRICE + SHAPE_PRICE * (shape + 1).relu()
     return (costs * weight).sum() / weight.sum().clamp(min=1)
-
-
-def _density(square: torch.Tensor, variance: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
-    """Up to a constant factor, at a residual with that square."""
-    narrow = variance + NOISE_FLOOR
-    wide = variance * STUDENT_WIDTH**2 + NOISE_FLOOR
-    heavy = torch.sigmoid(shape - SHAPE_OFFSET)
-    normal = torch.exp((-0.5 * square / narrow).clamp(min=MIN_NORMAL_EXPONENT)) * narrow.rsqrt()
-    student_base = (1 + square / (STUDENT_FREEDOM * wide)).clamp(max=MAX_STUDENT_BASE)
-    student = STUDENT_PEAK * student_base**STUDENT_POWER * wide.rsqrt()
-    return normal + heavy * (student - normal)
 
 
 class _Batches:

@@ -5,6 +5,7 @@ from scipy.special import erfc, stdtr
 
 from nnlpzip.codec.bitstream import constants
 from nnlpzip.codec.bitstream.network import model
+from nnlpzip.codec.encoder.passes.costs import SHAPE_OFFSET, STUDENT_FREEDOM, STUDENT_WIDTH
 
 PRIOR_WEIGHT = 400  # The prior counts as this many samples in each table.
 SHIFT_PRIOR_WEIGHT = PRIOR_WEIGHT / 4  # So many samples vote for leaving a centroid shift as it is.
@@ -13,10 +14,7 @@ SHIFT_PRIOR_WEIGHT = PRIOR_WEIGHT / 4  # So many samples vote for leaving a cent
 TRUSTED_SCALE = 33
 TRUSTED_SHAPE = 2
 
-# The prior is a mixture of a normal and a Student density.
-STUDENT_FREEDOM = 5
-STUDENT_WIDTH = 1.5**0.5  # Relative to the normal's.
-SHAPE_OFFSET = 4.0  # The heavy-tailed share of shape s is sigmoid(s - SHAPE_OFFSET).
+# The prior is the density that the network is fitted to.
 HEAVY_SHARE_WITHOUT_NETWORK = 0.3
 DEAD_ZONE = 0.2  # In steps. Off the lattice, the quantizer prefers the smaller of two points by about this much.
 

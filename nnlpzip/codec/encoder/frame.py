@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from nnlpzip.arrays import ArrayTraits, Kind, Rule
 from nnlpzip.errors import ArgumentError
 from nnlpzip.settings import Settings
+
+if TYPE_CHECKING:
+    from nnlpzip.codec.bitstream.scan.weights import WeightChanges
 
 
 class OverBudget(ArgumentError):
@@ -116,6 +119,8 @@ class Frame:
     nested: bool = False  # Its payload goes inside another.
     array_shape: tuple[int | None, ...] | None = None  # Its first size is None while unknown. None: as `values`.
     steps: StepNeeds | None = None  # If it is a series.
+    # The scan's networks that are fitted so far, for samples (True) and coefficients. Coding the frame may add one.
+    networks: "dict[bool, WeightChanges]" = field(default_factory=dict)
 
     @property
     def start(self) -> int:

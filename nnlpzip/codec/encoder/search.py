@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,11 +24,13 @@ from nnlpzip.codec.encoder.rate.max_error import meet_bound
 from nnlpzip.codec.encoder.rate.mean_square import meet_limits
 from nnlpzip.codec.encoder.samples import Samples
 from nnlpzip.codec.encoder.task import Task
+from nnlpzip.codec.encoder.trials import StackTrial, cheapest
 from nnlpzip.settings import Effort
 from nnlpzip.system.devices import torch_device
 
 FIRST_NOISE_SHARE = 0.35  # Under a bound, every plan is tried at this share,
 OTHER_NOISE_SHARES = (0.24, 0.55, 2.0)  # and the best of them at these too.
+MIN_SCANNED_CELLS = 2048  # Fewer cannot pay for a scan's head.
 MIN_LAYER_BYTES = 80  # In a smaller budget, no layer is added to an estimate.
 
 
@@ -60,16 +61,6 @@ def find_corrections(
 ) -> FinishedStack | None:
     """A stack of no layers on `estimate`. None if there are too many offenders, or corrections do not suffice."""
     return _StackSearch(frame, samples, promise, None, estimate, models.shipped()).correct(most_offenders)
-
-
-class _StackTrial(NamedTuple):
-    task: Task
-    found: FinishedStack | None
-    cost: float  # Bytes, or under a budget the rms error.
-
-
-def _cheapest(trials: list[_StackTrial]) -> _StackTrial:
-    return min(trials, key=lambda trial: trial.cost)
 
 
 @dataclass(frozen=True)
@@ -137,22 +128,29 @@ class _StackSearch:
         elif self.promise.stretches is None:  # Stretches always take the MDCT.
             plans = planner.all_plans(self.samples.working.shape)
             trials += [self._try(replace(task, plan=plan), aims) for plan in plans]
-        winner = _cheapest(trials)
-        final = replace(self._task_at("best"), plan=winner.task.plan, noise_share=winner.task.noise_share)
-        return _cheapest([winner, self._try(final, aims)]).found
+        winner = cheapest(trials)
+        if self.samples.moments.count >= MIN_SCANNED_CELLS:
+            from nnlpzip.codec.encoder.scan.trials import scan_trials
 
-    def _try_plans_under_bound(self, task: Task, aims: Aims) -> list[_StackTrial]:
+            winner = cheapest([winner, *scan_trials(self.frame, winner, lambda task: self._try(task, aims))])
+        best = self._task_at("best")
+        final = replace(
+            winner.task, preset=best.preset, engine=replace(best.engine, changes=winner.task.engine.changes)
+        )
+        return cheapest([winner, self._try(final, aims)]).found
+
+    def _try_plans_under_bound(self, task: Task, aims: Aims) -> list[StackTrial]:
         plans = planner.all_plans(self.samples.working.shape)
         trials = [self._try(replace(task, plan=plan, noise_share=FIRST_NOISE_SHARE), aims) for plan in plans]
-        leader = _cheapest(trials).task
+        leader = cheapest(trials).task
         variants = [replace(leader, noise_share=share) for share in OTHER_NOISE_SHARES]
         variants += [replace(task, plan=plan, noise_share=0.0) for plan in plans if skips_holes(plan)]
         return trials + [self._try(variant, aims) for variant in variants]
 
-    def _try(self, task: Task, aims: Aims) -> _StackTrial:
+    def _try(self, task: Task, aims: Aims) -> StackTrial:
         found = self._code(task, aims)
         if found is None:
-            return _StackTrial(task, None, np.inf)
+            return StackTrial(task, None, np.inf)
         if self.n_bytes is None:
-            return _StackTrial(task, found, found.n_bytes)
-        return _StackTrial(task, found, np.hypot(found.errors.mean, found.errors.deviation))
+            return StackTrial(task, found, found.n_bytes)
+        return StackTrial(task, found, np.hypot(found.errors.mean, found.errors.deviation))

@@ -15,6 +15,7 @@ from nnlpzip.codec.bitstream.constants import (
     LAYER_NETWORK_FLAG,
     LAYER_PATCH_FLAG,
     LAYER_SCALED_FLAG,
+    LAYER_SCANNED_FLAG,
     LAYER_WHOLE_FLAG,
     MAX_LAYER_EXPONENT,
     MAX_LAYER_FLAGS,
@@ -51,6 +52,8 @@ class LayerHeader(NamedTuple):
             flags |= LAYER_MAPPED_FLAG
         if self.patch:
             flags |= LAYER_PATCH_FLAG
+        if self.plan.scanned:
+            flags |= LAYER_SCANNED_FLAG
         writer.varint(flags)
         if not self.plan.lapped:
             writer.append(sum(role << AXIS_ROLE_BITS * axis for axis, role in enumerate(self.plan.axes)))
@@ -62,6 +65,10 @@ class LayerHeader(NamedTuple):
     def read(cls, reader: Reader, n_axes: int) -> "LayerHeader":
         flags = reader.varint(MAX_LAYER_FLAGS)
         plan = _read_plan(reader, flags & LAYER_KIND_MASK, n_axes)
+        if flags & LAYER_SCANNED_FLAG:
+            if plan.pyramid == Pyramid.WAVELET:
+                raise CorruptError("a layer with a wavelet is marked as scanned")
+            plan = plan._replace(scanned=True)
         exponent = reader.signed(MAX_LAYER_EXPONENT)
         (step,) = struct.unpack("<e", reader.take(2))
         if not 0 < step < math.inf:

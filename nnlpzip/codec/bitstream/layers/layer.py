@@ -30,5 +30,10 @@ def decode_layer(
         arrangement = Separable.read(stream, shape, header.plan, valid)
     code = TRELLIS_CODES[header.code]
     session = Session(stream, header.step, PassMode(code, header.network, header.whole), model, thread_batch(code))
-    scaled = arrangement.inverse([decode_plane(session, plane) for plane in arrangement.planes])
-    return scaling.undo(scaled)
+    if header.plan.scanned:
+        from nnlpzip.codec.bitstream.scan.plane import decode_scanned_planes
+
+        grids = decode_scanned_planes(session, arrangement.planes)
+    else:
+        grids = [decode_plane(session, plane) for plane in arrangement.planes]
+    return scaling.undo(arrangement.inverse(grids))

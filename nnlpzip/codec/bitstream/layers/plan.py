@@ -24,12 +24,15 @@ class Pyramid(IntEnum):
 class Plan(NamedTuple):
     pyramid: Pyramid
     axes: tuple[Axis, ...]  # Empty for the MDCT along the last axis.
+    scanned: bool = False  # A scan codes its planes, in place of the passes. Never with the wavelet.
 
     @property
     def lapped(self) -> bool:
         return not self.axes
 
     def __str__(self) -> str:
+        if self.scanned:
+            return "scanned" if self.pyramid == Pyramid.PREDICTION else f"{self._replace(scanned=False)}, scanned"
         if self.lapped:
             return "MDCT"
         pyramid = "nothing" if self.pyramid == Pyramid.PLAIN else self.pyramid.name.lower()

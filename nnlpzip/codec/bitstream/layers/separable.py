@@ -67,7 +67,7 @@ class Separable:
         self._order = [axis for axis in range(len(shape)) if axis not in active] + active
         self._transposed_shape = [shape[axis] for axis in self._order]
         self._plane_shape: tuple[int, ...]
-        if plan == _PLAIN_ROWS and shape[0] <= FEW_ROWS:
+        if plan._replace(scanned=False) == _PLAIN_ROWS and shape[0] <= FEW_ROWS:
             self._plane_shape = (1, math.prod(shape))
             n_active = 1
         else:

@@ -119,7 +119,7 @@ def base_scale(
 
 
 @inlined
-def _signed_input(value: Vector) -> Vector:
+def signed_input(value: Vector) -> Vector:
     return reinterpret(value + float32(_ROUNDER), int32) - (_ROUNDER_BITS - INPUT_ZERO)
 
 
@@ -162,7 +162,7 @@ def gather_inputs(
         n_valid += load(phases.valid, at + columns[FACES + face])
     missing_faces = INPUT_ZERO + (N_FACES - convert(n_valid, int32)) * BYTE_UNIT
     mean = load(phases.values, at)
-    soft_mean = _signed_input(mean * float32(BYTE_UNIT) / (spread + magnitude(mean) * float32(SOFT_INPUT_DAMPING)))
+    soft_mean = signed_input(mean * float32(BYTE_UNIT) / (spread + magnitude(mean) * float32(SOFT_INPUT_DAMPING)))
     _store_inputs(inputs, start, BASE_SCALE_INPUT, (log_base, constant_weight, missing_faces, soft_mean))
 
     is_rounding = splat(INPUT_ZERO + BYTE_UNIT * rounding, int32)
@@ -194,7 +194,7 @@ def _tap_inputs(values: np.ndarray, columns: np.ndarray, at: int, spread: Vector
     third = tap(values, columns, at, 2, centre)
     size = magnitude(first) + magnitude(second) + magnitude(third)
     per_size = float32(BYTE_UNIT) / (spread + size * float32(SOFT_INPUT_DAMPING))
-    return _signed_input(first * per_size), _signed_input(second * per_size), _signed_input(third * per_size)
+    return signed_input(first * per_size), signed_input(second * per_size), signed_input(third * per_size)
 
 
 @inlined
@@ -202,10 +202,10 @@ def _residual_inputs(
     residuals: np.ndarray, columns: np.ndarray, at: int, first: int, per_spread: Vector
 ) -> tuple[Vector, ...]:
     return (
-        _signed_input(load(residuals, at + columns[first]) * per_spread),
-        _signed_input(load(residuals, at + columns[first + 1]) * per_spread),
-        _signed_input(load(residuals, at + columns[first + 2]) * per_spread),
-        _signed_input(load(residuals, at + columns[first + 3]) * per_spread),
+        signed_input(load(residuals, at + columns[first]) * per_spread),
+        signed_input(load(residuals, at + columns[first + 1]) * per_spread),
+        signed_input(load(residuals, at + columns[first + 2]) * per_spread),
+        signed_input(load(residuals, at + columns[first + 3]) * per_spread),
     )
 
 

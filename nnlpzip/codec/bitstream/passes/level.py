@@ -3,8 +3,8 @@
 import numpy as np
 from numpy import float32
 
-from nnlpzip.codec.bitstream.constants import MIN_OWN_STEP_VECTORS, N_GROUPS, N_SCALE_WEIGHTS, POINT_UNIT
-from nnlpzip.codec.bitstream.entropy.indices import EMPTY, LOW_BITS_MASK, RECORDS_PER_INDEX, read_points
+from nnlpzip.codec.bitstream.constants import MIN_OWN_STEP_VECTORS, N_GROUPS, N_SCALE_WEIGHTS
+from nnlpzip.codec.bitstream.entropy.indices import RECORDS_PER_INDEX, read_points
 from nnlpzip.codec.bitstream.entropy.rans import N_SYMBOLS, Coder, has_room
 from nnlpzip.codec.bitstream.network.model import ContextModel
 from nnlpzip.codec.bitstream.passes.choices import PassChoices
@@ -20,10 +20,10 @@ from nnlpzip.codec.bitstream.passes.side import (
     code_scales,
     code_step,
 )
-from nnlpzip.codec.bitstream.passes.transform import PassMode, transform
+from nnlpzip.codec.bitstream.passes.transform import PassMode, rebuilt_points, transform
 from nnlpzip.codec.bitstream.trellis import count_lanes
 from nnlpzip.kernels.jit import helper, inlined
-from nnlpzip.kernels.simd import LANES, Vector, convert, load, maximum, scratch, splat, store, where
+from nnlpzip.kernels.simd import LANES, load, scratch, splat, store
 
 
 @inlined
@@ -101,21 +101,10 @@ def _code_batch(
         squared_misses = splat(0, float32)
         for index, at in enumerate(live[first : first + count]):
             sample = start + index * LANES
-            rebuilt = _rebuilt_points(batch, sample)
+            rebuilt = rebuilt_points(batch, sample)
             if encoder is not None:
                 squared_misses += encoder.squared_miss(sample, rebuilt)
             store(phases.residuals, at, rebuilt * step)
             store(phases.values, at, load(phases.values, at) + rebuilt * step)
         if encoder is not None:
             encoder.note_block(squared_misses, step)
-
-
-@inlined
-def _rebuilt_points(batch: Batch, sample: int) -> Vector:
-    """What the points stand for, in steps."""
-    point = load(batch.points, sample)
-    size = maximum(point, 0 - point)
-    centroid = convert(where(size == 1, load(batch.ones, sample), load(batch.twos, sample)), float32)
-    centroid *= where(point < 0, splat(-1 / POINT_UNIT, float32), 1 / POINT_UNIT)
-    rebuilt = where((size > 0) & (size <= 2), centroid, convert(point, float32))
-    return where(load(batch.tables, sample) & LOW_BITS_MASK != EMPTY, rebuilt, 0)

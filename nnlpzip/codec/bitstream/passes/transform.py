@@ -19,7 +19,7 @@ from nnlpzip.codec.bitstream.constants import (
     SHAPE_OUTPUT_BITS,
     SPREAD_MARGIN,
 )
-from nnlpzip.codec.bitstream.entropy.indices import CONTEXT_SHIFT
+from nnlpzip.codec.bitstream.entropy.indices import CONTEXT_SHIFT, EMPTY, LOW_BITS_MASK
 from nnlpzip.codec.bitstream.network.inference import INPUT_WORDS, OUTPUT_WORDS, run_network
 from nnlpzip.codec.bitstream.network.model import ContextModel
 from nnlpzip.codec.bitstream.passes.choices import PassChoices
@@ -109,7 +109,7 @@ def _without_network(
         base = base_scale(phases, columns, at, predictor, means, True)
         valid = load(phases.valid, at) != 0
         table = choose_table(log2_units(base), splat(N_SHAPES - 1, int16), valid)
-        _set_points(batch, index * LANES, table, splat(0, int32), model, rounding)
+        set_points(batch, index * LANES, table, splat(0, int32), model, rounding)
 
 
 @inlined
@@ -129,11 +129,11 @@ def _apply_outputs(
     shape = minimum(maximum(load(batch.outputs, outputs + SHAPE_OUTPUT * LANES) >> SHAPE_OUTPUT_BITS, 0), N_SHAPES - 2)
     table = choose_table(log_scale, convert(shape, int16), valid)
     centroid_shift = minimum(maximum(load(batch.outputs, outputs + CENTROID_OUTPUT * LANES), -OUTPUT_UNIT), OUTPUT_UNIT)
-    _set_points(batch, sample, table, centroid_shift, model, mode.code.n_states == 1)
+    set_points(batch, sample, table, centroid_shift, model, mode.code.n_states == 1)
 
 
 @inlined
-def _set_points(
+def set_points(
     batch: Batch, sample: int, table: Vector, centroid_shift: Vector, model: ContextModel, rounding: bool
 ) -> None:
     """The network's `centroid_shift` adds to that of the context, which plain rounding lacks, to keep its bound."""
@@ -144,3 +144,14 @@ def _set_points(
     store(batch.tables, sample, table)
     store(batch.ones, sample, one_shift + POINT_UNIT + convert(centroid_shift, int16))
     store(batch.twos, sample, two_shift + 2 * POINT_UNIT)
+
+
+@inlined
+def rebuilt_points(batch: Batch, sample: int) -> Vector:
+    """What the points stand for, in steps."""
+    point = load(batch.points, sample)
+    size = maximum(point, 0 - point)
+    centroid = convert(where(size == 1, load(batch.ones, sample), load(batch.twos, sample)), float32)
+    centroid *= where(point < 0, splat(-1 / POINT_UNIT, float32), 1 / POINT_UNIT)
+    rebuilt = where((size > 0) & (size <= 2), centroid, convert(point, float32))
+    return where(load(batch.tables, sample) & LOW_BITS_MASK != EMPTY, rebuilt, 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,8 +20,12 @@ from nnlpzip.codec.encoder.passes.costs import point_costs
 from nnlpzip.codec.encoder.passes.options import PassOptions
 from nnlpzip.codec.encoder.passes.plane import encode_plane, usual_records
 from nnlpzip.codec.encoder.passes.work import Work, thread_work
-from nnlpzip.codec.encoder.rate.control import at_fixed_step, within_budget
+from nnlpzip.codec.encoder.rate.control import RateControl, at_fixed_step, within_budget
 from nnlpzip.codec.encoder.rate.solver import StepSolver
+
+if TYPE_CHECKING:
+    from nnlpzip.codec.bitstream.scan.weights import WeightChanges
+    from nnlpzip.codec.encoder.scan.examples import ScanExamples
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Engine:
     costs: np.ndarray  # Of points, under that model.
     options: PassOptions
     work_for: Callable[[Code], Work] = thread_work
+    changes: "WeightChanges | None" = None  # To the shipped weights of a scan's network.
+    examples: "ScanExamples | None" = None  # If given, a scan fills them.
 
     @classmethod
     def for_model(cls, model: bytes, options: PassOptions) -> "Engine":
@@ -39,6 +46,8 @@ class Engine:
 
 class Layer:
     """A layer that is transformed and ready to be coded at any step."""
+
+    scanned = False
 
     def __init__(
         self, scaling: LayerScaling, arrangement: Separable | Lapped, grids: list[np.ndarray], step: float
@@ -63,22 +72,32 @@ class Layer:
         self.scaling.write(stream)
         self.arrangement.write(stream)
 
-        work = engine.work_for(options.code)
+        work = self._work_for(engine)
         session = Session(stream, step, options.mode, engine.model, work.batch)
-        pass_counts = [len(plane.geometry.table.passes) for plane in planes]
-        control = at_fixed_step(sum(pass_counts)) if rate_target is None else within_budget(*rate_target)
-        grids = []
-        first_pass = 0
-        for analysis, n_passes in zip(self._analyses, pass_counts, strict=True):
-            grids.append(encode_plane(session, analysis, options, engine.costs, work, control.from_pass(first_pass)))
-            first_pass += n_passes
+        n_passes = sum(len(plane.geometry.table.passes) for plane in planes)
+        control = at_fixed_step(n_passes) if rate_target is None else within_budget(*rate_target)
+        grids = self._code_planes(session, engine, options, work, control)
         if rate_target is not None:
             self.solver.note_try(*rate_target, control)
         return self._header(options, step), grids
 
+    def _work_for(self, engine: Engine) -> Work:
+        return engine.work_for(engine.options.code)
+
+    def _code_planes(
+        self, session: Session, engine: Engine, options: PassOptions, work: Work, control: RateControl
+    ) -> list[np.ndarray]:
+        grids = []
+        first_pass = 0
+        for analysis in self._analyses:
+            grids.append(encode_plane(session, analysis, options, engine.costs, work, control.from_pass(first_pass)))
+            first_pass += len(analysis.plane.geometry.table.passes)
+        return grids
+
     def _header(self, options: PassOptions, step: float) -> LayerHeader:
+        plan = MDCT if isinstance(self.arrangement, Lapped) else self.arrangement.plan
         return LayerHeader(
-            plan=MDCT if isinstance(self.arrangement, Lapped) else self.arrangement.plan,
+            plan=plan._replace(scanned=self.scanned),
             code=TRELLIS_CODES.index(options.code),
             network=options.network,
             whole=options.whole,

@@ -37,9 +37,18 @@ def prepare_evenly(
     grid = weighted.grid
     if plan.lapped:
         lapped, planes = spectral.arrange_evenly(task, grid, step, size_bits)
-        return PreparedLayer(Layer(weighted.scaling, lapped, planes, step), plan, step)
+        return PreparedLayer(_layer_type(plan)(weighted.scaling, lapped, planes, step), plan, step)
     separable = _separable_for(task, grid, plan, step)
-    return PreparedLayer(Layer(weighted.scaling, separable, separable.forward(grid), step), separable.plan, step)
+    layer = _layer_type(plan)(weighted.scaling, separable, separable.forward(grid), step)
+    return PreparedLayer(layer, separable.plan, step)
+
+
+def _layer_type(plan: Plan) -> type[Layer]:
+    if not plan.scanned:
+        return Layer
+    from nnlpzip.codec.encoder.scan.layer import ScannedLayer
+
+    return ScannedLayer
 
 
 def _separable_for(task: Task, grid: np.ndarray, plan: Plan, step: float) -> Separable:
@@ -54,7 +63,7 @@ def _separable_for(task: Task, grid: np.ndarray, plan: Plan, step: float) -> Sep
             roles[axis] = Axis.NOTHING
         else:
             rotations[axis] = rotation
-    return Separable(grid.shape, Plan(plan.pyramid, tuple(roles)), rotations, task.valid)
+    return Separable(grid.shape, plan._replace(axes=tuple(roles)), rotations, task.valid)
 
 
 def _rough_details(grid: np.ndarray, plan: Plan) -> np.ndarray:
@@ -65,7 +74,7 @@ def _rough_details(grid: np.ndarray, plan: Plan) -> np.ndarray:
     return grid
 
 
-def prepare_by_stretch(task: Task, weighted: Weighted, noise: Noise) -> PreparedLayer:
+def prepare_by_stretch(task: Task, weighted: Weighted, noise: Noise, scanned: bool) -> PreparedLayer:
     """An MDCT layer with a gain for each channel and stretch."""
     assert noise.stretches is not None
     scaling = weighted.scaling
@@ -73,4 +82,5 @@ def prepare_by_stretch(task: Task, weighted: Weighted, noise: Noise) -> Prepared
     channel_gains = np.ones(1) if scaling.rows is None else gains_of(scaling.rows.codes)
     units = scaling.unit * channel_gains
     lapped, planes = stretch_gains.arrange_by_stretch(task, grid, noise.stretches / units[:, None], units, noise.bands)
-    return PreparedLayer(Layer(scaling, lapped, planes, stretch_gains.STEP), MDCT, stretch_gains.STEP)
+    plan = MDCT._replace(scanned=scanned)
+    return PreparedLayer(_layer_type(plan)(scaling, lapped, planes, stretch_gains.STEP), plan, stretch_gains.STEP)

@@ -105,10 +105,10 @@ def search_batch(code: Code, work: Work, n_vectors: int) -> None:
 
 
 @helper
-def choose_points(n_vectors: int, options: PassOptions, table_costs: np.ndarray, work: Work) -> None:
+def choose_points(n_samples: int, n_lanes: int, options: PassOptions, table_costs: np.ndarray, work: Work) -> None:
     """Choose the batch's points, and set the low bit of `work.subsets` to their q_v."""
     code = options.code
-    n_samples = n_vectors * LANES
+    n_vectors = (n_samples + LANES - 1) // LANES
     if code.n_states == 1:
         for sample in range(0, n_samples, LANES):
             store(work.batch.points, sample, 2 * convert(nearest(load(work.targets, sample) * 0.5), int32))
@@ -118,7 +118,7 @@ def choose_points(n_vectors: int, options: PassOptions, table_costs: np.ndarray,
     if work.hook:
         call_back(work.hook, RUN_SEARCH, n_vectors)
     else:
-        search(code, work.costs, work.subsets, work.memory, count_lanes(n_vectors), 0, n_samples)
+        search(code, work.costs, work.subsets, work.memory, n_lanes, 0, n_samples)
     for sample in range(0, n_samples, LANES):
         target = load(work.targets, sample)
         lattice = load(work.batch.tables, sample) & LATTICE != 0

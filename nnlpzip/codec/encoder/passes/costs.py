@@ -19,6 +19,11 @@ from nnlpzip.codec.bitstream.network.model import parse
 NOISE_FLOOR = 0.3
 BITS_PER_UNIT = 0.5 / math.log(2)  # The slope of that cost, for a residual that is divided by its deviation.
 
+# A context stands for a mixture of a normal and a Student density.
+STUDENT_FREEDOM = 5
+STUDENT_WIDTH = 1.5**0.5  # Relative to the normal's.
+SHAPE_OFFSET = 4.0  # The heavy-tailed share of shape s is sigmoid(s - SHAPE_OFFSET).
+
 COSTS_PER_CONTEXT = 2 * ALPHABET  # The tables of both parities, interleaved.
 COST_UNITS_PER_BIT = 16  # A cost is a byte.
 

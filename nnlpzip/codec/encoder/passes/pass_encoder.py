@@ -11,13 +11,14 @@ from nnlpzip.codec.bitstream.network.model import ContextModel
 from nnlpzip.codec.bitstream.passes.context import Predictor
 from nnlpzip.codec.bitstream.passes.geometry import LevelLayout
 from nnlpzip.codec.bitstream.passes.phases import Phases
+from nnlpzip.codec.bitstream.trellis import count_lanes
 from nnlpzip.codec.encoder.passes import branches, live_vectors, scale_weights, taps
 from nnlpzip.codec.encoder.passes.analysis import subtract_grid
 from nnlpzip.codec.encoder.passes.options import PassOptions
 from nnlpzip.codec.encoder.passes.work import BATCH_CODED, N_STAGES, RUN_NETWORK, Work
 from nnlpzip.codec.encoder.rate.control import PASS_ERROR, RateControl, charge_pass, next_step_code
 from nnlpzip.kernels.jit import inlined
-from nnlpzip.kernels.simd import Vector, call_back, load, total
+from nnlpzip.kernels.simd import LANES, Vector, call_back, load, total
 from nnlpzip.kernels.tuples import with_methods
 
 COUNTED_SYMBOLS = 1 << 15  # The bits of a larger pass are judged by a sample.
@@ -74,7 +75,7 @@ class PassEncoder(NamedTuple):
     @inlined
     def choose_points(self, phases: Phases, live: np.ndarray, step: float) -> None:
         branches.set_targets(phases, live, step, self.work.targets)
-        branches.choose_points(live.size, self.options, self.costs, self.work)
+        branches.choose_points(live.size * LANES, count_lanes(live.size), self.options, self.costs, self.work)
 
     @inlined
     def write_block(self, coder: Coder, model: ContextModel, n_lanes: int, start: int, end: int) -> None:

@@ -50,6 +50,13 @@ def at_fixed_step(n_passes: int) -> RateControl:
     return RateControl(np.zeros(4), np.zeros((n_passes, 3)), np.zeros((n_passes, 2)))
 
 
+def charge_layer(control: RateControl, spent: float) -> None:
+    """For a layer that was coded without passes. Each is charged in proportion to its forecast."""
+    control.balance[BUDGET_LEFT] -= spent
+    foreseen = -np.diff(control.remaining[:, MIDDLE], append=0) + TINY
+    control.history[:, SPENT] = spent * foreseen / foreseen.sum()
+
+
 @helper
 def next_step_code(control: RateControl, pass_number: int, step_code: int) -> int:
     balance = control.balance

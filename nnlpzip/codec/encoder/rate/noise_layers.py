@@ -41,7 +41,7 @@ class NoiseLayer:
         self._base = base
         self._has_gains = noise.stretches is not None  # They set the noise, and the step is fixed.
         if self._has_gains:
-            prepared = prepare_by_stretch(task, weighted, noise)
+            prepared = prepare_by_stretch(task, weighted, noise, scanned=plan is not None and plan.scanned)
         else:
             choice = choose_plan(task, weighted, LayerTarget(rms=weighted.rms), plan)
             prepared = prepare_evenly(task, weighted, choice.plan, choice.step, choice.size_bits)

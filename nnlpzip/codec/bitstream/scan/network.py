@@ -1,0 +1,70 @@
+"""The scan's network: three dense layers on bytes. A vector holds 32 neurons, for one cell."""
+
+import numpy as np
+from numpy import float32, int32, uint8, uint64
+
+from nnlpzip.codec.bitstream.constants import HIDDEN_SHIFT
+from nnlpzip.codec.bitstream.scan.cells import N_TRAIT_QUADS, NEIGHBOUR_BYTES, Chunk, as_bytes
+from nnlpzip.codec.bitstream.scan.constants import (
+    GATE_GAIN,
+    LAYER_WIDTH,
+    MAX_FIRST_WIDTH,
+    N_SCAN_INPUTS,
+    SCAN_SCALE_OUTPUT,
+    SCAN_SHAPE_OUTPUT,
+    SUM_UNIT,
+)
+from nnlpzip.kernels.jit import helper, inlined
+from nnlpzip.kernels.quads import add_products
+from nnlpzip.kernels.simd import LANES, Vector, convert, load, scratch, store, total, word_at
+
+_FIRST_WORDS = (N_SCAN_INPUTS // 4 + 1) * LANES  # Of `weights`, for 32 neurons of the first layer.
+_FIRST_BYTES = LANES * MAX_FIRST_WIDTH
+_SECOND_BYTES = LANES * LAYER_WIDTH
+
+
+@inlined
+def _sums(weights: np.ndarray, at: int, inputs: np.ndarray, start: int, n_inputs: int) -> Vector:
+    sums = load(weights, at)
+    for quad in range(n_inputs // 4):
+        sums = add_products(sums, word_at(inputs, start + 4 * quad), load(weights, at + (quad + 1) * LANES))
+    return sums
+
+
+@helper
+def run_scan_network(
+    weights: np.ndarray,
+    first_width: int,
+    chunk: Chunk,
+    n_cells: int,
+    moves: np.ndarray,
+    scales: np.ndarray,
+    shapes: np.ndarray,
+) -> None:
+    """For each cell: how far its mean moves, in steps, and the sums for its scale and shape."""
+    first = scratch(_FIRST_BYTES, uint8)
+    second = scratch(_SECOND_BYTES, uint8)
+    outputs = scratch(LANES, int32)
+    at = 0
+    for neuron in range(0, first_width, LANES):
+        traits_at = at + (NEIGHBOUR_BYTES // 4 + 1) * LANES
+        for cell in range(n_cells):
+            sums = _sums(weights, at, chunk.neighbour_inputs, cell * NEIGHBOUR_BYTES, NEIGHBOUR_BYTES)
+            for quad in range(N_TRAIT_QUADS):
+                traits = chunk.trait_inputs[uint64(quad * LANES + cell)]
+                sums = add_products(sums, traits, load(weights, traits_at + quad * LANES))
+            store(first, cell * MAX_FIRST_WIDTH + neuron, as_bytes(sums >> HIDDEN_SHIFT))
+        at += _FIRST_WORDS
+
+    for cell in range(n_cells):
+        sums = _sums(weights, at, first, cell * MAX_FIRST_WIDTH, first_width)
+        store(second, cell * LAYER_WIDTH, as_bytes(sums >> HIDDEN_SHIFT))
+    at += (first_width // 4 + 1) * LANES
+
+    for cell in range(n_cells):
+        sums = _sums(weights, at, second, cell * LAYER_WIDTH, LAYER_WIDTH)
+        gated = total(convert(sums, float32) * load(chunk.operands, cell * LANES))
+        store(outputs, 0, sums)
+        moves[uint64(cell)] = gated * float32(GATE_GAIN / SUM_UNIT)
+        scales[uint64(cell)] = outputs[SCAN_SCALE_OUTPUT]
+        shapes[uint64(cell)] = outputs[SCAN_SHAPE_OUTPUT]

@@ -1,0 +1,84 @@
+"""Tries the scan against the best plan for the passes, with a network fitted to the array if it comes close."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from nnlpzip.codec.bitstream.constants import PLAIN_ROUNDING
+from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid
+from nnlpzip.codec.bitstream.scan.weights import WeightChanges
+from nnlpzip.codec.encoder.frame import Frame
+from nnlpzip.codec.encoder.scan.examples import MOST_EXAMPLES, ScanExamples
+from nnlpzip.codec.encoder.scan.fit import FitSize, fit_network
+from nnlpzip.codec.encoder.task import Task
+from nnlpzip.codec.encoder.trials import StackTrial, cheapest
+from nnlpzip.system.devices import has_torch
+
+MIN_FITTED_BYTES = 4000  # Fewer could not pay for changes to the weights.
+MOST_SAMPLE_GAIN = 1.25  # What fitting may win back from the passes, on samples
+MOST_COEFFICIENT_GAIN = 1.04  # and on coefficients.
+UNKNOWN_FRAMES = 4  # Those that are expected of an array whose length is not known yet.
+
+
+def scan_trials(frame: Frame, leader: StackTrial, run: Callable[[Task], StackTrial]) -> list[StackTrial]:
+    """`leader` is the best trial so far."""
+    trials = [run(task) for task in _scanning_tasks(leader)]
+    closest = min(trials, key=lambda trial: trial.cost / _most_gain(trial))
+    if closest.found is None or closest.found.n_bytes < MIN_FITTED_BYTES:
+        return trials
+    if closest.cost > _most_gain(closest) * cheapest([leader, *trials]).cost:
+        return trials
+    relative = _is_relative(closest)
+    if relative not in frame.networks:
+        if not has_torch():
+            return trials
+        frame.networks[relative] = _fitted(frame, closest, run)
+    return [*trials, run(_with_engine(closest.task, changes=frame.networks[relative]))]
+
+
+def _scanning_tasks(leader: StackTrial) -> list[Task]:
+    """A scan of the samples themselves, and one of the leader's coefficients if it has no wavelet."""
+    task = leader.task
+    if task.promise.stretches is not None:  # Stretches always take the MDCT.
+        return [replace(task, plan=MDCT._replace(scanned=True))]
+    roles = tuple(Axis.PYRAMID if side > 1 else Axis.NOTHING for side in task.samples.working.shape)
+    tasks = [replace(task, plan=Plan(Pyramid.PREDICTION, roles, scanned=True), noise_share=0.0)]
+    headers = leader.found.outline.headers if leader.found else ()
+    plans = [header.plan for header in headers if header.code != PLAIN_ROUNDING and not header.patch]
+    if plans and plans[-1].pyramid == Pyramid.PLAIN:
+        tasks.append(replace(task, plan=plans[-1]._replace(scanned=True)))
+    return tasks
+
+
+def _is_relative(trial: StackTrial) -> bool:
+    assert trial.task.plan is not None
+    return trial.task.plan.pyramid == Pyramid.PREDICTION
+
+
+def _most_gain(trial: StackTrial) -> float:
+    return MOST_SAMPLE_GAIN if _is_relative(trial) else MOST_COEFFICIENT_GAIN
+
+
+def _with_engine(task: Task, changes: WeightChanges | None = None, examples: ScanExamples | None = None) -> Task:
+    return replace(task, engine=replace(task.engine, changes=changes, examples=examples))
+
+
+def _fitted(frame: Frame, trial: StackTrial, run: Callable[[Task], StackTrial]) -> WeightChanges:
+    assert trial.found is not None
+    examples = ScanExamples.with_room(min(trial.task.samples.working.size, MOST_EXAMPLES))
+
+    def rescan(changes: WeightChanges) -> None:
+        run(_with_engine(trial.task, changes, examples))
+
+    rescan(WeightChanges())
+    if not len(examples.kept().inputs):  # The stack had no need of the scan.
+        return WeightChanges()
+    size = FitSize(trial.found.n_bytes, _count_frames(frame))
+    return fit_network(examples, rescan, _is_relative(trial), size, frame.settings.device)
+
+
+def _count_frames(frame: Frame) -> float:
+    shape = frame.array_shape or frame.values.shape
+    if None in shape:
+        return UNKNOWN_FRAMES
+    return math.prod(side or 0 for side in shape) / frame.values.size
