@@ -74,10 +74,15 @@ def arrays_in(folder: Path, seed: int) -> list[np.ndarray]:
     return arrays
 
 
+def _with_kind(array: np.ndarray) -> tuple[np.ndarray, Kind]:
+    kind = classify(array.shape, array)
+    return (array.T, Kind.STREAM) if kind == Kind.CHANNELS else (array, kind)
+
+
 class Corpus:
     def __init__(self, arrays: list[np.ndarray], rng: np.random.Generator) -> None:
         self._rng = rng
-        self._arrays = [(array, classify(array.shape, array)) for array in arrays]
+        self._arrays = [_with_kind(array) for array in arrays]
         kinds = [kind for _, kind in self._arrays]
         chances = np.array([KIND_SHARES[kind] / kinds.count(kind) for kind in kinds])
         self._chances = chances / chances.sum()
