@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import zstandard
 
-from nnlpzip.codec.bitstream.constants import WEIGHT_UNIT
+from nnlpzip.codec.bitstream.constants import PLAIN_ROUNDING_TABLE, TABLES_PER_CONTEXT, WEIGHT_UNIT
 from nnlpzip.codec.bitstream.layers.plan import Pyramid
 from nnlpzip.codec.bitstream.scan.constants import LAYER_WIDTH
 from nnlpzip.codec.bitstream.scan.weights import WeightChanges, layer_shapes, shipped_layers
@@ -14,6 +15,7 @@ from nnlpzip.codec.encoder.scan.descent import Descent, descend
 from nnlpzip.codec.encoder.scan.examples import ScanExamples
 from nnlpzip.system.devices import one_torch_thread, torch_device
 from nnlpzip.training.cases import Corpus, arrays_in
+from nnlpzip.training.tables import fit_tables
 
 DEFAULT_STEPS = 60_000
 ROUND_SHARES = (0.15, 0.85)  # The first is short, since its examples come from random weights.
@@ -24,12 +26,14 @@ FIRST_OUTPUT_GAIN = 0.1  # A new network starts close to doing nothing.
 
 
 def train_scan(folder: Path, steps: int = DEFAULT_STEPS, seed: int = 0) -> bytes:
-    """The file that `bitstream.scan.weights` reads: a network for coefficients, and one for samples."""
+    """The file that `bitstream.scan.weights` reads: a network for coefficients, one for samples, and tables."""
     rng = np.random.default_rng(seed)
     corpus = Corpus(arrays_in(folder, seed), rng)
     with one_torch_thread(), np.errstate(all="ignore"):
         networks = [_train(corpus, pyramid, steps, rng) for pyramid in (Pyramid.PLAIN, Pyramid.PREDICTION)]
-    return np.concatenate([layer for layers in networks for layer in layers], None).astype("<i2").tobytes()
+    rounding_tables = fit_tables(0.0)[PLAIN_ROUNDING_TABLE::TABLES_PER_CONTEXT]
+    numbers = np.concatenate([*networks[0], *networks[1], rounding_tables], None)
+    return zstandard.compress(numbers.astype("<i2").tobytes(), level=19)
 
 
 def _train(corpus: Corpus, pyramid: Pyramid, steps: int, rng: np.random.Generator) -> list[np.ndarray]:

@@ -48,8 +48,8 @@ N_TRAIT_QUADS = N_TRAITS // 4
 
 # The rows of `Chunk.facts`.
 BASE, SLOPE, LEVEL, BORDER, MEAN_SIZE, REMEMBERED, REMEMBERED_AROUND, GUESS, MERIT = range(9)
-Z_SHARE, Y_SHARE, X_SHARE = range(9, 12)
-N_FACTS = 12
+REFERENCE, Z_SHARE, Y_SHARE, X_SHARE = range(9, 13)
+N_FACTS = 13
 
 # A line's adaptive filter: its weights, and then these.
 LAST_GUESS, LAST_ENERGY, FILTER_MERIT = range(LANES, LANES + 3)
@@ -194,6 +194,7 @@ def look_around(
     remembered = coded.remembered
     left = remembered[memory - uint64(2)] + remembered[memory - uint64(1)]
     right = remembered[memory + uint64(1)] + remembered[memory + uint64(2)]
+    facts[uint64(REFERENCE * LANES + cell)] = reference
     facts[uint64(BASE * LANES + cell)] = base
     facts[uint64(SLOPE * LANES + cell)] = slope
     facts[uint64(LEVEL * LANES + cell)] = (mean - setting.origin) * setting.per_step

@@ -25,6 +25,7 @@ MAX_SPREAD_OCTAVES = 30
 # The context. Scales are in steps.
 SCALE_FLOOR = 0.3
 MAX_SCALE = 2.0**24
+FLAT_STEPS = 0.25  # A mean this near its closest neighbour becomes that, so that flat areas do not drift.
 MEMORY_RATE = 1 / 16  # At which a cell's remembered scale follows its residual.
 SOFT_KNEE = 3.0  # In scales: where a soft input is halfway to its end.
 LEARNING_RATE = 0.15625  # Of a line's adaptive filter.
@@ -38,6 +39,7 @@ MAX_FIRST_WIDTH = 2 * LAYER_WIDTH
 MAX_SCAN_BIAS = 1024
 MAX_QUANTUM = 8  # The changes to the shipped weights are multiples of a quantum.
 SUM_UNIT = 2048  # 1.0 in the last layer's sums.
+SHAPES_PER_OUTPUT = 2  # Those that an output of 1.0 spans.
 GATE_GAIN = 0.25  # What an output of 1.0 gives a neighbour's residual.
 
 # The last outputs. The others are gates on the residuals of the near neighbours.

@@ -16,6 +16,7 @@ from nnlpzip.codec.bitstream.scan.cells import (
     BASE,
     FILTER_SIZE,
     LAST_ENERGY,
+    REFERENCE,
     REMEMBERED,
     X_SHARE,
     Y_SHARE,
@@ -26,7 +27,15 @@ from nnlpzip.codec.bitstream.scan.cells import (
     look_around,
     set_traits,
 )
-from nnlpzip.codec.bitstream.scan.constants import BLOCK_CELLS, MEMORY_RATE, MIN_LANE_CELLS, SCALE_FLOOR, SUM_UNIT
+from nnlpzip.codec.bitstream.scan.constants import (
+    BLOCK_CELLS,
+    FLAT_STEPS,
+    MEMORY_RATE,
+    MIN_LANE_CELLS,
+    SCALE_FLOOR,
+    SHAPES_PER_OUTPUT,
+    SUM_UNIT,
+)
 from nnlpzip.codec.bitstream.scan.layout import FIRST_FRONT, FIRST_POSITION, FIRST_X, LENGTH, Stencil, Y, Z
 from nnlpzip.codec.bitstream.scan.network import run_scan_network
 from nnlpzip.codec.bitstream.trellis import Code
@@ -44,10 +53,11 @@ from nnlpzip.kernels.simd import (
     scratch,
     splat,
     store,
+    where,
 )
 
 _TO_OUTPUT_UNIT = (SUM_UNIT // OUTPUT_UNIT).bit_length() - 1  # A shift.
-_TO_SHAPES = SUM_UNIT.bit_length() - 2  # An output of 1.0 spans two shapes.
+_TO_SHAPES = (SUM_UNIT // SHAPES_PER_OUTPUT).bit_length() - 1
 
 
 class Block(NamedTuple):
@@ -206,6 +216,9 @@ def _predict_chunk(scan: Scan, first: int, n_cells: int, code: Code, model: Cont
     run_scan_network(scan.weights, scan.first_width, scan.chunk, n_cells, moves, scales, shapes)
 
     mean = load(scan.block.linear_means, first) + load(moves, 0) * scan.setting.step
+    if scan.setting.relative:
+        reference = load(scan.chunk.facts, REFERENCE * LANES)
+        mean = where(magnitude(mean - reference) < scan.setting.step * float32(FLAT_STEPS), reference, mean)
     store(scan.block.means, first, nearest(mean) if scan.setting.whole else mean)
     log_scale = log2_units(load(scan.chunk.facts, BASE * LANES)) + (load(scales, 0) >> _TO_OUTPUT_UNIT)
     shape = minimum(maximum(load(shapes, 0) >> _TO_SHAPES, 0), N_SHAPES - 2)

@@ -22,7 +22,7 @@ from nnlpzip.codec.bitstream.scan.constants import BLOCK_CELLS, MAX_ORIGIN, MAX_
 from nnlpzip.codec.bitstream.scan.fronts import Block, FrontChoices, Scan, code_fronts
 from nnlpzip.codec.bitstream.scan.layout import FIRST_FRONT, ScanLayout, ScanOrder, code_runs, three_sides
 from nnlpzip.codec.bitstream.scan.taps import ScanTaps
-from nnlpzip.codec.bitstream.scan.weights import WeightChanges, packed
+from nnlpzip.codec.bitstream.scan.weights import WeightChanges, packed, with_scan_tables
 from nnlpzip.kernels.simd import LANES
 
 NO_TAPS = ScanTaps(np.zeros(N_BORDERS, int64), np.empty(0, int64), np.empty(0, int64))
@@ -104,7 +104,7 @@ def scan_plane(
         chunk=_new_chunk(),
         block=Block(*np.zeros((2, BLOCK_CELLS), int64), *np.zeros((3, BLOCK_CELLS), float32)),
     )
-    code_fronts(session.stream.coder, scan, session.mode.code, session.model, session.batch, encoder)
+    code_fronts(session.stream.coder, scan, session.mode.code, with_scan_tables(session.model), session.batch, encoder)
     grid = layout.cells_of(coded.values).copy().reshape(plane.shape)
     if plane.valid is not None:
         grid[~plane.valid] = 0

@@ -1,14 +1,25 @@
-"""The weights of a scan's network: the shipped ones, plus the changes that a layer carries."""
+"""The scan's model: shipped weights and tables, and the changes to those weights that a layer carries."""
 
 import functools
 from typing import NamedTuple
 
 import numpy as np
+import zstandard
 from numpy import int32
 
-from nnlpzip.codec.bitstream.constants import BYTE_UNIT, HIDDEN_SHIFT, INPUT_ZERO, MAX_WEIGHT
+from nnlpzip.arrays import aligned
+from nnlpzip.codec.bitstream.constants import (
+    ALPHABET,
+    BYTE_UNIT,
+    HIDDEN_SHIFT,
+    INPUT_ZERO,
+    MAX_WEIGHT,
+    N_CONTEXTS,
+    PLAIN_ROUNDING_TABLE,
+    TABLES_PER_CONTEXT,
+)
 from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
-from nnlpzip.codec.bitstream.network.model import WEIGHTS_FOLDER
+from nnlpzip.codec.bitstream.network.model import WEIGHTS_FOLDER, ContextModel
 from nnlpzip.codec.bitstream.scan.constants import (
     LAYER_WIDTH,
     MAX_FIRST_WIDTH,
@@ -17,7 +28,7 @@ from nnlpzip.codec.bitstream.scan.constants import (
     N_SCAN_INPUTS,
 )
 
-SHIPPED_SCAN_WEIGHTS = WEIGHTS_FOLDER / "scan-1.weights"
+SHIPPED_SCAN_MODEL = WEIGHTS_FOLDER / "scan-1.model"
 MAX_CHANGE = 2 * MAX_SCAN_BIAS
 
 
@@ -33,13 +44,29 @@ def _as_layers(numbers: np.ndarray, first_width: int) -> list[np.ndarray]:
 
 
 @functools.cache
-def _shipped_numbers() -> np.ndarray:
-    return np.frombuffer(SHIPPED_SCAN_WEIGHTS.read_bytes(), "<i2").astype(int).reshape(2, -1)
+def _shipped() -> tuple[np.ndarray, np.ndarray]:
+    """The weights of both networks, and the tables."""
+    numbers = np.frombuffer(zstandard.decompress(SHIPPED_SCAN_MODEL.read_bytes()), "<i2").astype(int)
+    weights, frequencies = np.split(numbers, [numbers.size - N_CONTEXTS * ALPHABET])
+    return weights.reshape(2, -1), frequencies.reshape(N_CONTEXTS, ALPHABET)
+
+
+def rounding_frequencies() -> np.ndarray:
+    """(context, symbol). The passes' tables suit their own network, which cannot tell the smallest scales apart."""
+    return _shipped()[1]
+
+
+def with_scan_tables(model: ContextModel) -> ContextModel:
+    bounds = aligned(model.bounds.size + ALPHABET, np.int16)[ALPHABET - 1 : -1]  # Each row fills one cache line.
+    bounds[:] = model.bounds
+    tables = bounds[1:].reshape(N_CONTEXTS, TABLES_PER_CONTEXT, ALPHABET)
+    tables[:, PLAIN_ROUNDING_TABLE] = rounding_frequencies().cumsum(1) - 1
+    return model._replace(bounds=bounds)
 
 
 def shipped_layers(relative: bool, first_width: int) -> list[np.ndarray]:
     """Neurons past the shipped ones have weights of zero."""
-    first, second, third = _as_layers(_shipped_numbers()[int(relative)], LAYER_WIDTH)
+    first, second, third = _as_layers(_shipped()[0][int(relative)], LAYER_WIDTH)
     n_added = first_width - LAYER_WIDTH
     return [np.pad(first, ((0, 0), (0, n_added))), np.insert(second, [LAYER_WIDTH] * n_added, 0, axis=0), third]
 

@@ -6,14 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from nnlpzip.codec.bitstream.constants import BYTE_UNIT, INPUT_ZERO, MAX_BYTE, N_SHAPES, WEIGHT_UNIT
-from nnlpzip.codec.bitstream.scan.constants import GATE_GAIN, SCAN_SCALE_OUTPUT
-from nnlpzip.codec.encoder.passes.density import residual_bits
-from nnlpzip.codec.encoder.scan.examples import BASE_LABEL, RESIDUAL_LABEL, ScanExamples
+from nnlpzip.codec.bitstream.constants import WEIGHT_UNIT
+from nnlpzip.codec.encoder.scan.examples import ScanExamples
+from nnlpzip.codec.encoder.scan.loss import MAX_ACTIVATION, ScanLoss
 
 BATCH = 1024
-MAX_ACTIVATION = MAX_BYTE / BYTE_UNIT
-SHAPES_PER_UNIT = 2
 WARM_UP_SHARE = 0.1  # Of the steps. The rate then falls in a straight line.
 ROUNDED_SHARE = 0.25  # The last steps see the weights as they will be stored.
 ADAM_BETAS = (0.9, 0.99)
@@ -34,10 +31,7 @@ def descend(
     """Better `changes` to the `base` layers, as multiples of the quantum. All are in the file's units."""
     rng = np.random.default_rng(0)
     shuffled = rng.permutation(max(len(examples.inputs), BATCH)) % len(examples.inputs)
-    inputs, operands, labels = (torch.from_numpy(table[shuffled]).to(device) for table in examples[:3])
-    residuals = labels[:, RESIDUAL_LABEL].contiguous()
-    bases = _as_the_codec_takes(labels[:, BASE_LABEL])
-    operands *= GATE_GAIN
+    loss = ScanLoss(examples, shuffled, device)
 
     shapes = [layer.shape for layer in base]
     sizes = [layer.size for layer in base]
@@ -60,9 +54,7 @@ def descend(
             seen = (seen / quantum).round_() * quantum
         weights = (start + seen).requires_grad_()
         layers = [part.view(shape) for part, shape in zip(weights.split(sizes), shapes, strict=True)]
-        rows = slice(first, first + BATCH)
-        loss = _bits(layers, inputs[rows], operands[rows], residuals[rows], bases[rows]).mean()
-        (gradient,) = torch.autograd.grad(loss, weights)
+        (gradient,) = torch.autograd.grad(loss.of(layers, slice(first, first + BATCH)), weights)
         with torch.no_grad():
             gradient.nan_to_num_(0, 0, 0)
             gradient *= MAX_GRADIENT_NORM / gradient.norm().clamp(min=MAX_GRADIENT_NORM)
@@ -78,27 +70,3 @@ def _limits(shape: tuple[int, ...]) -> torch.Tensor:
     limits = torch.ones(shape)
     limits[-1] = MAX_ACTIVATION
     return limits.ravel()
-
-
-def _as_the_codec_takes(bases: torch.Tensor) -> torch.Tensor:
-    """Its logarithm is linear between powers of two."""
-    mantissas, exponents = torch.frexp(bases)
-    return torch.exp2(exponents + 2 * mantissas - 2)
-
-
-def _bits(
-    layers: list[torch.Tensor],
-    inputs: torch.Tensor,
-    operands: torch.Tensor,
-    residuals: torch.Tensor,
-    bases: torch.Tensor,
-) -> torch.Tensor:
-    *hidden_layers, last = layers
-    values = inputs.float().sub_(INPUT_ZERO).div_(BYTE_UNIT)
-    for layer in hidden_layers:
-        values = torch.nn.functional.hardtanh(torch.addmm(layer[-1], values, layer[:-1]), 0, MAX_ACTIVATION)
-    outputs = torch.addmm(last[-1], values, last[:-1])
-    scale, shape = outputs[:, SCAN_SCALE_OUTPUT:].unbind(1)
-    shape = shape * SHAPES_PER_UNIT
-    shape = shape + (shape.detach().clamp(0.5, N_SHAPES - 1.5) - shape.detach()) * 0.9
-    return residual_bits(residuals - (outputs * operands).sum(1), bases, scale, shape)

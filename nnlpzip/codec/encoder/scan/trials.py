@@ -15,18 +15,19 @@ from nnlpzip.codec.encoder.trials import StackTrial, cheapest
 from nnlpzip.system.devices import has_torch
 
 MIN_FITTED_BYTES = 4000  # Fewer could not pay for changes to the weights.
-MOST_SAMPLE_GAIN = 1.25  # What fitting may win back from the passes, on samples
-MOST_COEFFICIENT_GAIN = 1.04  # and on coefficients.
+USUAL_SAMPLE_GAIN = 1.09  # What fitting tends to bring on samples,
+USUAL_COEFFICIENT_GAIN = 1.02  # and on coefficients.
+MOST_GAIN_POWER = 3  # It seldom brings more than this power of that.
 UNKNOWN_FRAMES = 4  # Those that are expected of an array whose length is not known yet.
 
 
 def scan_trials(frame: Frame, leader: StackTrial, run: Callable[[Task], StackTrial]) -> list[StackTrial]:
     """`leader` is the best trial so far."""
     trials = [run(task) for task in _scanning_tasks(leader)]
-    closest = min(trials, key=lambda trial: trial.cost / _most_gain(trial))
+    closest = min(trials, key=lambda trial: trial.cost / _usual_gain(trial))
     if closest.found is None or closest.found.n_bytes < MIN_FITTED_BYTES:
         return trials
-    if closest.cost > _most_gain(closest) * cheapest([leader, *trials]).cost:
+    if closest.cost > _usual_gain(closest) ** MOST_GAIN_POWER * cheapest([leader, *trials]).cost:
         return trials
     relative = _is_relative(closest)
     if relative not in frame.networks:
@@ -55,8 +56,8 @@ def _is_relative(trial: StackTrial) -> bool:
     return trial.task.plan.pyramid == Pyramid.PREDICTION
 
 
-def _most_gain(trial: StackTrial) -> float:
-    return MOST_SAMPLE_GAIN if _is_relative(trial) else MOST_COEFFICIENT_GAIN
+def _usual_gain(trial: StackTrial) -> float:
+    return USUAL_SAMPLE_GAIN if _is_relative(trial) else USUAL_COEFFICIENT_GAIN
 
 
 def _with_engine(task: Task, changes: WeightChanges | None = None, examples: ScanExamples | None = None) -> Task:

@@ -1,0 +1,80 @@
+"""What a scan's examples would cost under some weights, in torch."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from nnlpzip.codec.bitstream import constants
+from nnlpzip.codec.bitstream.constants import ALPHABET, BYTE_UNIT, INPUT_ZERO, N_SHAPES, SCALES_PER_OCTAVE
+from nnlpzip.codec.bitstream.scan.constants import GATE_GAIN, SCAN_SCALE_OUTPUT, SHAPES_PER_OUTPUT
+from nnlpzip.codec.bitstream.scan.weights import rounding_frequencies
+from nnlpzip.codec.encoder.passes.costs import STUDENT_FREEDOM
+from nnlpzip.codec.encoder.passes.density import residual_bits
+from nnlpzip.codec.encoder.scan.examples import BASE_LABEL, RESIDUAL_LABEL, ScanExamples
+
+MAX_ACTIVATION = constants.MAX_BYTE / BYTE_UNIT
+ROUNDING_INPUT = -1  # The input that marks plain rounding.
+N_TABLED_SCALES = 28  # Below this scale, what an index costs is far from what a density says.
+LEAST_FREQUENCY = 4  # Rarer symbols have been rounded too coarsely to show a slope.
+LEAK = 0.1  # The slope that is left past the last shape, so that an output there can come back.
+
+
+class _Rows(NamedTuple):
+    inputs: torch.Tensor
+    operands: torch.Tensor
+    residuals: torch.Tensor
+    base_octaves: torch.Tensor
+
+
+class ScanLoss:
+    """Holds the examples on a device, in the given order."""
+
+    def __init__(self, examples: ScanExamples, order: np.ndarray, device: torch.device) -> None:
+        inputs, operands, labels = (torch.from_numpy(table[order]).to(device) for table in examples[:3])
+        mantissas, exponents = torch.frexp(labels[:, BASE_LABEL])
+        base_octaves = exponents + 2 * mantissas - 2  # The codec's logarithm is linear between powers of two.
+        self._rows = _Rows(inputs, operands.mul_(GATE_GAIN), labels[:, RESIDUAL_LABEL].contiguous(), base_octaves)
+        self._has_rounding = bool((inputs[:, ROUNDING_INPUT] > INPUT_ZERO).any())
+        self._slopes = torch.tensor(_rounding_slopes(), dtype=torch.float32, device=device)
+
+    def of(self, layers: list[torch.Tensor], rows: slice) -> torch.Tensor:
+        """Its gradient is that of the mean bits of those examples."""
+        inputs, operands, residuals, base_octaves = (table[rows] for table in self._rows)
+        outputs = _outputs(layers, inputs)
+        misses = residuals - (outputs * operands).sum(1)
+        scale, shape = outputs[:, SCAN_SCALE_OUTPUT:].unbind(1)
+        shape = shape * SHAPES_PER_OUTPUT
+        shape = torch.lerp(shape.clamp(0.5, N_SHAPES - 1.5), shape, LEAK)
+        if not self._has_rounding:
+            return residual_bits(misses, base_octaves.exp2(), scale, shape).mean()
+
+        # Where rounding leaves mostly zeros, the tables guide the scale and shape, and the density only the mean.
+        with torch.no_grad():
+            scales = (base_octaves + scale - constants.LOWEST_OCTAVE) * SCALES_PER_OCTAVE - 0.5
+            is_tabled = (scales < N_TABLED_SCALES) & (inputs[:, ROUNDING_INPUT] > INPUT_ZERO)
+            symbols = (misses / 2).round().abs().nan_to_num().clamp(max=ALPHABET - 1).long()
+            shapes = (shape - 0.5).clamp(0, N_SHAPES - 3).long()
+            slopes = self._slopes[scales.nan_to_num().clamp(0, N_TABLED_SCALES - 1).long(), shapes, symbols]
+            slopes *= is_tabled[:, None]
+        tabled_bits = slopes[:, 0] * scale + slopes[:, 1] * shape
+        scale, shape = (torch.where(is_tabled, output.detach(), output) for output in (scale, shape))
+        return (residual_bits(misses, base_octaves.exp2(), scale, shape) + tabled_bits).mean()
+
+
+def _outputs(layers: list[torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
+    *hidden_layers, last = layers
+    values = inputs.float().sub_(INPUT_ZERO).div_(BYTE_UNIT)
+    for layer in hidden_layers:
+        values = torch.nn.functional.hardtanh(torch.addmm(layer[-1], values, layer[:-1]), 0, MAX_ACTIVATION)
+    return torch.addmm(last[-1], values, last[:-1])
+
+
+def _rounding_slopes() -> np.ndarray:
+    """(scale, shape, symbol, 2): how a symbol's bits change with an octave of scale, and with one shape."""
+    frequencies = rounding_frequencies().reshape(-1, N_SHAPES, ALPHABET)[: N_TABLED_SCALES + 1, :-1]
+    bits = -np.log2(frequencies)
+    by_scale = np.diff(bits, axis=0)[:, :-1] * SCALES_PER_OCTAVE
+    by_scale[frequencies[:-1, :-1] < LEAST_FREQUENCY] = -STUDENT_FREEDOM  # The slope in a heavy tail.
+    by_shape = np.diff(bits, axis=1)[:-1]
+    return np.stack([by_scale, by_shape], axis=-1)
