@@ -128,11 +128,11 @@ class _StackSearch:
         elif self.promise.stretches is None:  # Stretches always take the MDCT.
             plans = planner.all_plans(self.samples.working.shape)
             trials += [self._try(replace(task, plan=plan), aims) for plan in plans]
-        winner = cheapest(trials)
         if self.samples.moments.count >= MIN_SCANNED_CELLS:
             from nnlpzip.codec.encoder.scan.trials import scan_trials
 
-            winner = cheapest([winner, *scan_trials(self.frame, winner, lambda task: self._try(task, aims))])
+            trials += scan_trials(self.frame, trials, lambda task: self._try(task, aims))
+        winner = cheapest(trials)
         best = self._task_at("best")
         final = replace(
             winner.task, preset=best.preset, engine=replace(best.engine, changes=winner.task.engine.changes)

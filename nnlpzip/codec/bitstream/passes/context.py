@@ -76,6 +76,11 @@ def log2_units(positive: Vector) -> Vector:
 
 
 @inlined
+def from_log2_units(units: Vector) -> Vector:
+    return reinterpret(units + _FLOAT_BIAS * OUTPUT_UNIT << 15, float32)
+
+
+@inlined
 def tap(values: np.ndarray, columns: np.ndarray, at: int, index: int, centre: Vector) -> Vector:
     value = load(values, at + columns[uint64(TAPS + index)])
     return value - centre if columns[COARSE_TAPS] >> index & 1 else value

@@ -29,6 +29,7 @@ FLAT_STEPS = 0.25  # A mean this near its closest neighbour becomes that, so tha
 MEMORY_RATE = 1 / 16  # At which a cell's remembered scale follows its residual.
 SOFT_KNEE = 3.0  # In scales: where a soft input is halfway to its end.
 LEARNING_RATE = 0.15625  # Of a line's adaptive filter.
+ENERGY_FLOOR = 4.0  # Added to the squares of its inputs.
 MERIT_RATE = 1 / 16  # At which the record of that filter's success follows it.
 
 # The network.
@@ -43,9 +44,13 @@ SHAPES_PER_OUTPUT = 2  # Those that an output of 1.0 spans.
 GATE_GAIN = 0.25  # What an output of 1.0 gives a neighbour's residual.
 
 # The last outputs. The others are gates on the residuals of the near neighbours.
-N_GATES = 27
 BASE_GATE = 27  # On twice the base scale,
 SLOPE_GATE = 28  # on half the mean slope,
 FILTER_GATE = 29  # and on four times the adaptive filter's guess.
 SCAN_SCALE_OUTPUT = 30
 SCAN_SHAPE_OUTPUT = 31
+
+# The smoothing.
+SURPRISE_FLOOR = 0.3  # In squared steps. Added to a cell's variance, and to a quarter of its squared miss.
+SMOOTHING_UNIT = 256
+MAX_SMOOTHING_CODE = 8 * SMOOTHING_UNIT

@@ -9,42 +9,43 @@ from nnlpzip.codec.bitstream.constants import N_SHAPES, OUTPUT_UNIT
 from nnlpzip.codec.bitstream.entropy.indices import read_points
 from nnlpzip.codec.bitstream.entropy.rans import Coder
 from nnlpzip.codec.bitstream.network.model import ContextModel
-from nnlpzip.codec.bitstream.passes.context import choose_table, log2_units
+from nnlpzip.codec.bitstream.passes.context import choose_table, from_log2_units, log2_units
 from nnlpzip.codec.bitstream.passes.memory import Batch
 from nnlpzip.codec.bitstream.passes.transform import rebuilt_points, set_points
-from nnlpzip.codec.bitstream.scan.cells import (
+from nnlpzip.codec.bitstream.scan.chunk import (
     BASE,
-    FILTER_SIZE,
-    LAST_ENERGY,
+    LINEAR_MEAN,
     REFERENCE,
     REMEMBERED,
-    X_SHARE,
-    Y_SHARE,
-    Z_SHARE,
+    X_INDEX,
+    Y_INDEX,
+    Z_INDEX,
+    Block,
     Chunk,
     Coded,
     Setting,
-    look_around,
-    set_traits,
 )
 from nnlpzip.codec.bitstream.scan.constants import (
     BLOCK_CELLS,
     FLAT_STEPS,
+    MAX_SPREAD_OCTAVES,
     MEMORY_RATE,
     MIN_LANE_CELLS,
     SCALE_FLOOR,
     SHAPES_PER_OUTPUT,
     SUM_UNIT,
+    SURPRISE_FLOOR,
 )
+from nnlpzip.codec.bitstream.scan.inputs import set_neighbour_inputs, set_traits
 from nnlpzip.codec.bitstream.scan.layout import FIRST_FRONT, FIRST_POSITION, FIRST_X, LENGTH, Stencil, Y, Z
 from nnlpzip.codec.bitstream.scan.network import run_scan_network
+from nnlpzip.codec.bitstream.scan.surroundings import gather_scales, gather_values, restart_filter, run_filters
 from nnlpzip.codec.bitstream.trellis import Code
 from nnlpzip.kernels.jit import helper, inlined, kernel
 from nnlpzip.kernels.simd import (
     LANE_NUMBERS,
     LANES,
     convert,
-    fill,
     load,
     magnitude,
     maximum,
@@ -57,17 +58,8 @@ from nnlpzip.kernels.simd import (
 )
 
 _TO_OUTPUT_UNIT = (SUM_UNIT // OUTPUT_UNIT).bit_length() - 1  # A shift.
+_MOST_LOG_SCALE = MAX_SPREAD_OCTAVES * OUTPUT_UNIT
 _TO_SHAPES = (SUM_UNIT // SHAPES_PER_OUTPUT).bit_length() - 1
-
-
-class Block(NamedTuple):
-    """Some cells of one front. Each array has an item for each of them."""
-
-    lines: np.ndarray
-    positions: np.ndarray
-    linear_means: np.ndarray
-    means: np.ndarray
-    remembered: np.ndarray
 
 
 class Scan(NamedTuple):
@@ -82,7 +74,7 @@ class Scan(NamedTuple):
     first_width: int
     setting: Setting
     coded: Coded
-    filters: np.ndarray  # Room for those of all lines that run at once, in a number that is a power of two.
+    filters: np.ndarray  # (filter, item)
     chunk: Chunk
     block: Block
 
@@ -112,9 +104,7 @@ def code_fronts(
         if oldest == newest:
             front = lines[newest, FIRST_FRONT]
         while newest < len(lines) and lines[newest, FIRST_FRONT] == front:
-            start = _filter_start(scan, newest)
-            fill(scan.filters, start, start + FILTER_SIZE, 0)
-            scan.filters[start + LAST_ENERGY] = 1
+            restart_filter(scan.filters, newest)
             newest += 1
 
         line = oldest
@@ -134,11 +124,6 @@ def code_fronts(
         front += 1
         while oldest < newest and lines[oldest, FIRST_FRONT] + scan.tile_width <= front:
             oldest += 1
-
-
-@inlined
-def _filter_start(scan: Scan, line: int) -> int:
-    return (line & len(scan.filters) // FILTER_SIZE - 1) * FILTER_SIZE
 
 
 @inlined
@@ -169,8 +154,7 @@ def _code_block(
 ) -> None:
     for first in range(0, n_cells, LANES):
         count = min(n_cells - first, LANES)
-        _gather_chunk(scan, first, count)
-        set_traits(scan.chunk, scan.setting, code.n_states == 1)
+        _gather_chunk(scan, first, count, code.n_states == 1)
         if encoder is not None:
             encoder.note_chunk(scan.chunk, scan.block, first, count, scan.setting)
         _predict_chunk(scan, first, count, code, model, batch)
@@ -182,26 +166,28 @@ def _code_block(
     _rebuild_block(scan, n_cells, batch)
 
 
-@helper
-def _gather_chunk(scan: Scan, first: int, n_cells: int) -> None:
+@inlined
+def _gather_chunk(scan: Scan, first: int, n_cells: int, rounding: bool) -> None:
+    """Give the chunk the inputs of the block's cells from `first` on."""
     block = scan.block
     chunk = scan.chunk
-    setting = scan.setting
     facts = chunk.facts
-    for cell in range(n_cells):
-        index = uint64(first + cell)
-        line = block.lines[index]
-        at = block.positions[index]
-        start = _filter_start(scan, line)
-        mean = look_around(scan.coded, at, scan.stencil, scan.taps, setting, scan.filters, start, chunk, cell)
-        block.linear_means[index] = mean
-        row = scan.lines[uint64(line)]
-        facts[uint64(Z_SHARE * LANES + cell)] = row[Z]
-        facts[uint64(Y_SHARE * LANES + cell)] = row[Y]
-        facts[uint64(X_SHARE * LANES + cell)] = row[FIRST_X] + at - row[FIRST_POSITION]
-    for fact, side in ((Z_SHARE, setting.nz), (Y_SHARE, setting.ny), (X_SHARE, setting.nx)):
-        store(facts, fact * LANES, (load(facts, fact * LANES) + float32(0.5)) / float32(side))
-    store(block.remembered, first, load(facts, REMEMBERED * LANES))
+    relative = scan.setting.relative
+    positions = block.positions[first : first + n_cells]
+    lines = block.lines[first : first + n_cells]
+    gather_values(scan.coded.values, positions, scan.stencil, scan.taps, relative, chunk)
+    gather_scales(scan.coded, positions, scan.stencil, scan.setting, chunk)
+    if not relative:
+        run_filters(scan.coded.residuals, positions, lines, scan.filters, facts)
+    for cell in range(uint64(n_cells)):
+        line = scan.lines[uint64(lines[cell])]
+        facts[uint64(Z_INDEX) + cell] = line[Z]
+        facts[uint64(Y_INDEX) + cell] = line[Y]
+        facts[uint64(X_INDEX) + cell] = line[FIRST_X] + positions[cell] - line[FIRST_POSITION]
+    set_neighbour_inputs(chunk, n_cells, relative)
+    set_traits(chunk, scan.setting, rounding)
+    store(block.linear_means, first, load(facts, LINEAR_MEAN))
+    store(block.remembered, first, load(facts, REMEMBERED))
 
 
 @helper
@@ -217,10 +203,11 @@ def _predict_chunk(scan: Scan, first: int, n_cells: int, code: Code, model: Cont
 
     mean = load(scan.block.linear_means, first) + load(moves, 0) * scan.setting.step
     if scan.setting.relative:
-        reference = load(scan.chunk.facts, REFERENCE * LANES)
+        reference = load(scan.chunk.facts, REFERENCE)
         mean = where(magnitude(mean - reference) < scan.setting.step * float32(FLAT_STEPS), reference, mean)
     store(scan.block.means, first, nearest(mean) if scan.setting.whole else mean)
-    log_scale = log2_units(load(scan.chunk.facts, BASE * LANES)) + (load(scales, 0) >> _TO_OUTPUT_UNIT)
+    log_scale = log2_units(load(scan.chunk.facts, BASE)) + (load(scales, 0) >> _TO_OUTPUT_UNIT)
+    store(scan.block.scales, first, from_log2_units(minimum(maximum(log_scale, -_MOST_LOG_SCALE), _MOST_LOG_SCALE)))
     shape = minimum(maximum(load(shapes, 0) >> _TO_SHAPES, 0), N_SHAPES - 2)
     table = choose_table(log_scale, convert(shape, int16), load(LANE_NUMBERS, 0) < n_cells)
     set_points(batch, first, table, splat(0, int32), model, code.n_states == 1)
@@ -232,8 +219,12 @@ def _rebuild_block(scan: Scan, n_cells: int, batch: Batch) -> None:
     coded = scan.coded
     values = scratch(LANES, float32)
     residuals = scratch(LANES, float32)
+    surprises = scratch(LANES, float32)
     for first in range(0, n_cells, LANES):
-        value = load(block.means, first) + rebuilt_points(batch, first) * scan.setting.step
+        miss = rebuilt_points(batch, first)
+        value = load(block.means, first) + miss * scan.setting.step
+        scale = load(block.scales, first)
+        store(surprises, 0, miss / (scale * scale + miss * miss * float32(0.25) + float32(SURPRISE_FLOOR)))
         residual = (value - load(block.linear_means, first)) * scan.setting.per_step
         remembered = load(block.remembered, first)
         remembered += (magnitude(residual) + float32(SCALE_FLOOR) - remembered) * float32(MEMORY_RATE)
@@ -244,4 +235,5 @@ def _rebuild_block(scan: Scan, n_cells: int, batch: Batch) -> None:
             at = uint64(block.positions[uint64(first) + cell])
             coded.values[at] = values[cell]
             coded.residuals[at] = residuals[cell]
+            coded.surprises[at] = surprises[cell]
             coded.remembered[at] = block.remembered[uint64(first) + cell]

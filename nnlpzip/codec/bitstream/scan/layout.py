@@ -87,12 +87,12 @@ class ScanLayout:
         closeness = float32(1) / distances[:N_NEAR].astype(float32)
         memory_offset = -plane if nz > 1 and not spectrum else -row
         self.stencil = Stencil(run_offsets, nearness, self.offsets[self.ranked], closeness, memory_offset)
-        self._margin = int(max(np.abs(self.offsets).max(), -memory_offset)) + 2 * LANES
-        self.size = (nz - 1) * plane + ny * row + 2 * self._margin
+        self.margin = int(max(np.abs(self.offsets).max(), -memory_offset)) + 2 * LANES
+        self.size = (nz - 1) * plane + ny * row + 2 * self.margin
 
     def cells_of(self, flat: np.ndarray) -> np.ndarray:
         """A view of the plane in an array of `size` items."""
-        return np.lib.stride_tricks.as_strided(flat[self._margin :], self.shape, tuple(self._strides * flat.itemsize))
+        return np.lib.stride_tricks.as_strided(flat[self.margin :], self.shape, tuple(self._strides * flat.itemsize))
 
     def spread_out(self, grid: np.ndarray, gap: float) -> np.ndarray:
         flat = np.full(self.size, gap, grid.dtype)
@@ -105,7 +105,7 @@ class ScanLayout:
         order = self.order
         z, y, x = (axis.ravel() for axis in np.mgrid[:nz, :ny, : nx : order.tile_width])
         fronts = y % order.tile_height * order.row_lag + z * order.plane_lag
-        positions = self._margin + z * self._strides[0] + y * self._strides[1] + x
+        positions = self.margin + z * self._strides[0] + y * self._strides[1] + x
         lengths = np.minimum(nx - x, order.tile_width)
         lines = np.column_stack([fronts, positions, lengths, z, y, x]).astype(int64)
         return lines[np.argsort(fronts, kind="stable")]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32, int32, uint8, uint64
 
 from nnlpzip.codec.bitstream.constants import HIDDEN_SHIFT
-from nnlpzip.codec.bitstream.scan.cells import N_TRAIT_QUADS, NEIGHBOUR_BYTES, Chunk, as_bytes
+from nnlpzip.codec.bitstream.scan.chunk import N_TRAIT_QUADS, NEIGHBOUR_BYTES, Chunk
 from nnlpzip.codec.bitstream.scan.constants import (
     GATE_GAIN,
     LAYER_WIDTH,
@@ -14,6 +14,7 @@ from nnlpzip.codec.bitstream.scan.constants import (
     SCAN_SHAPE_OUTPUT,
     SUM_UNIT,
 )
+from nnlpzip.codec.bitstream.scan.inputs import as_bytes
 from nnlpzip.kernels.jit import helper, inlined
 from nnlpzip.kernels.quads import add_products
 from nnlpzip.kernels.simd import LANES, Vector, convert, load, scratch, store, total, word_at

@@ -3,27 +3,20 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, int32, int64, uint8
+from numpy import float32, int32, int64
 
 from nnlpzip.arrays import aligned
 from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
 from nnlpzip.codec.bitstream.layers.plan import Pyramid
 from nnlpzip.codec.bitstream.passes.pyramid import Plane, Session
-from nnlpzip.codec.bitstream.scan.cells import (
-    FILTER_SIZE,
-    N_FACTS,
-    N_TRAIT_QUADS,
-    NEIGHBOUR_BYTES,
-    Chunk,
-    Coded,
-    Setting,
-)
-from nnlpzip.codec.bitstream.scan.constants import BLOCK_CELLS, MAX_ORIGIN, MAX_SPREAD_OCTAVES, N_BORDERS
-from nnlpzip.codec.bitstream.scan.fronts import Block, FrontChoices, Scan, code_fronts
+from nnlpzip.codec.bitstream.scan.chunk import Block, Chunk, Coded, Setting
+from nnlpzip.codec.bitstream.scan.constants import MAX_ORIGIN, MAX_SPREAD_OCTAVES, N_BORDERS
+from nnlpzip.codec.bitstream.scan.fronts import FrontChoices, Scan, code_fronts
 from nnlpzip.codec.bitstream.scan.layout import FIRST_FRONT, ScanLayout, ScanOrder, code_runs, three_sides
+from nnlpzip.codec.bitstream.scan.smoothing import code_smoothing, smooth
+from nnlpzip.codec.bitstream.scan.surroundings import FILTER_SIZE
 from nnlpzip.codec.bitstream.scan.taps import ScanTaps
 from nnlpzip.codec.bitstream.scan.weights import WeightChanges, packed, with_scan_tables
-from nnlpzip.kernels.simd import LANES
 
 NO_TAPS = ScanTaps(np.zeros(N_BORDERS, int64), np.empty(0, int64), np.empty(0, int64))
 
@@ -71,7 +64,9 @@ def decode_scanned_planes(session: Session, planes: list[Plane]) -> list[np.ndar
     for plane in planes:
         head = ScanHead.read(session.stream, plane)
         session.stream.reserve(0)  # A stream that has run dry stops here.
-        grids.append(scan_plane(session, plane, head, layout_for(plane, head.order, head.runs), changes))
+        layout = layout_for(plane, head.order, head.runs)
+        coded = scan_plane(session, plane, head, layout, changes)
+        grids.append(finished_plane(session, plane, layout, coded))
     return grids
 
 
@@ -82,14 +77,14 @@ def scan_plane(
     layout: ScanLayout,
     changes: WeightChanges,
     encoder: FrontChoices | None = None,
-) -> np.ndarray:
-    """Code the fronts, and return the plane as it is rebuilt."""
+) -> Coded:
+    """Code the fronts."""
     step = float32(session.step)
     relative = is_relative(plane)
     origin = float32(head.origin * session.step)
     spread = float32(1 << head.spread_octaves)
     lines = layout.lines()
-    coded = Coded(np.full(layout.size, np.nan, float32), np.zeros(layout.size, float32), np.zeros(layout.size, float32))
+    coded = Coded.blank(layout.size)
     scan = Scan(
         lines=lines,
         tile_width=head.order.tile_width,
@@ -100,11 +95,27 @@ def scan_plane(
         first_width=changes.first_width,
         setting=Setting(step, float32(1) / step, relative, session.mode.whole, origin, spread, *layout.shape),
         coded=coded,
-        filters=aligned(_count_filters(lines[:, FIRST_FRONT], head.order.tile_width) * FILTER_SIZE),
-        chunk=_new_chunk(),
-        block=Block(*np.zeros((2, BLOCK_CELLS), int64), *np.zeros((3, BLOCK_CELLS), float32)),
+        filters=aligned(_count_filters(lines[:, FIRST_FRONT], head.order.tile_width) * FILTER_SIZE).reshape(
+            -1, FILTER_SIZE
+        ),
+        chunk=Chunk.blank(),
+        block=Block.blank(),
     )
     code_fronts(session.stream.coder, scan, session.mode.code, with_scan_tables(session.model), session.batch, encoder)
+    return coded
+
+
+def is_smoothed(session: Session, plane: Plane) -> bool:
+    """Smoothing would break the bound that plain rounding keeps."""
+    return is_relative(plane) and session.mode.code.n_states > 1
+
+
+def finished_plane(
+    session: Session, plane: Plane, layout: ScanLayout, coded: Coded, smoothing: np.ndarray | None = None
+) -> np.ndarray:
+    """Code what follows the fronts, and return the plane as it is rebuilt. Only an encoder gives `smoothing`."""
+    if is_smoothed(session, plane):
+        smooth(coded.values, coded.surprises, layout, code_smoothing(session.stream, smoothing), session.step)
     grid = layout.cells_of(coded.values).copy().reshape(plane.shape)
     if plane.valid is not None:
         grid[~plane.valid] = 0
@@ -122,12 +133,3 @@ def _count_filters(first_fronts: np.ndarray, tile_width: int) -> int:
     ends = np.searchsorted(first_fronts, first_fronts + tile_width)
     most_running = int((ends - np.arange(len(first_fronts))).max())
     return 1 << (most_running - 1).bit_length()
-
-
-def _new_chunk() -> Chunk:
-    return Chunk(
-        facts=np.ones(N_FACTS * LANES, float32),
-        neighbour_inputs=aligned(LANES * NEIGHBOUR_BYTES, uint8),
-        trait_inputs=aligned(N_TRAIT_QUADS * LANES, int32),
-        operands=aligned(LANES * LANES),
-    )

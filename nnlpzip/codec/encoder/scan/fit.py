@@ -35,7 +35,7 @@ def fit_network(
     where = torch_device(device)
     from nnlpzip.codec.encoder.scan.descent import Descent, descend
 
-    first_width = MAX_FIRST_WIDTH if size.n_bytes >= MIN_WIDE_BYTES else LAYER_WIDTH
+    first_width = MAX_FIRST_WIDTH if relative and size.n_bytes >= MIN_WIDE_BYTES else LAYER_WIDTH
     quantum = next(quantum for least_bytes, quantum in QUANTA if size.n_bytes >= least_bytes)
     n_steps = min(max(size.n_bytes * size.n_frames / BYTES_PER_STEP, MIN_STEPS), MAX_STEPS)
     shipped = shipped_layers(relative, first_width)

@@ -9,15 +9,14 @@ from nnlpzip.codec.bitstream.constants import MAX_INDEX
 from nnlpzip.codec.bitstream.entropy.indices import write_points
 from nnlpzip.codec.bitstream.entropy.rans import Coder
 from nnlpzip.codec.bitstream.network.model import ContextModel
-from nnlpzip.codec.bitstream.passes.transform import rebuilt_points
-from nnlpzip.codec.bitstream.scan.cells import BASE, N_TRAIT_QUADS, NEIGHBOUR_BYTES, Chunk, Setting
-from nnlpzip.codec.bitstream.scan.fronts import Block, padded_count
+from nnlpzip.codec.bitstream.scan.chunk import BASE, N_TRAIT_QUADS, NEIGHBOUR_BYTES, Block, Chunk, Setting
+from nnlpzip.codec.bitstream.scan.fronts import padded_count
 from nnlpzip.codec.encoder.passes.branches import choose_points
 from nnlpzip.codec.encoder.passes.options import PassOptions
 from nnlpzip.codec.encoder.passes.work import Work
 from nnlpzip.codec.encoder.scan.examples import BASE_LABEL, CREDIT, N_CELLS, N_KEPT, RESIDUAL_LABEL, ScanExamples
 from nnlpzip.kernels.jit import helper
-from nnlpzip.kernels.simd import LANES, load, maximum, minimum, splat, store, total
+from nnlpzip.kernels.simd import LANES, load, maximum, minimum, splat, store
 from nnlpzip.kernels.tuples import with_methods
 
 
@@ -30,7 +29,6 @@ class FrontEncoder(NamedTuple):
     work: Work
     targets: np.ndarray  # The plane, by position.
     examples: ScanExamples
-    squared_error: np.ndarray  # One item, which sums it up.
 
     @helper
     def note_chunk(self, chunk: Chunk, block: Block, first: int, n_cells: int, setting: Setting) -> None:
@@ -50,7 +48,7 @@ class FrontEncoder(NamedTuple):
             store(operands[row], 0, load(chunk.operands, cell * LANES))
             target = self.targets[block.positions[first + cell]]
             labels[row, RESIDUAL_LABEL] = (target - block.linear_means[first + cell]) * setting.per_step
-            labels[row, BASE_LABEL] = chunk.facts[BASE * LANES + cell]
+            labels[row, BASE_LABEL] = chunk.facts[BASE + cell]
 
     @helper
     def code_points(
@@ -68,6 +66,3 @@ class FrontEncoder(NamedTuple):
         write_points(
             coder, model.bounds, work.batch.tables, work.batch.points, work.subsets, self.options.code, n_lanes, 0, end
         )
-        for first in range(0, n_cells, LANES):
-            miss = load(work.targets, first) - rebuilt_points(work.batch, first)
-            self.squared_error[0] += float(total(miss * miss)) * step * step

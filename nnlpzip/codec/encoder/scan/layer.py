@@ -12,7 +12,15 @@ from nnlpzip.codec.bitstream.layers.separable import Separable
 from nnlpzip.codec.bitstream.passes.pyramid import Plane, Session
 from nnlpzip.codec.bitstream.scan.constants import MAX_ORIGIN, MAX_SPREAD_OCTAVES
 from nnlpzip.codec.bitstream.scan.layout import ScanLayout, three_sides
-from nnlpzip.codec.bitstream.scan.plane import NO_TAPS, ScanHead, is_relative, layout_for, scan_plane
+from nnlpzip.codec.bitstream.scan.plane import (
+    NO_TAPS,
+    ScanHead,
+    finished_plane,
+    is_relative,
+    is_smoothed,
+    layout_for,
+    scan_plane,
+)
 from nnlpzip.codec.bitstream.scan.weights import WeightChanges
 from nnlpzip.codec.encoder.layers.layer import Engine, Layer
 from nnlpzip.codec.encoder.passes.options import PassOptions
@@ -21,6 +29,7 @@ from nnlpzip.codec.encoder.rate.control import RateControl, charge_layer
 from nnlpzip.codec.encoder.scan.examples import ScanExamples
 from nnlpzip.codec.encoder.scan.front_encoder import FrontEncoder
 from nnlpzip.codec.encoder.scan.geometry import choose_order, choose_runs
+from nnlpzip.codec.encoder.scan.smoothing import fit_smoothing
 from nnlpzip.codec.encoder.scan.taps import fit_taps
 from nnlpzip.kernels.jit import kernel
 
@@ -54,7 +63,7 @@ class ScannedLayer(Layer):
         examples = engine.examples or ScanExamples.with_room(0)
         examples.restart(sum(map(_count_cells, planes)))
         first_symbol = int(stream.coder.state[N_SYMBOLS])
-        squared_error = np.zeros(1)
+        squared_error = 0.0
 
         changes = engine.changes or WeightChanges()
         changes.write(stream)
@@ -62,9 +71,13 @@ class ScannedLayer(Layer):
         for plane, grid, (head, layout) in zip(planes, self._grids, self._heads, strict=True):
             head.write(stream, plane)
             stream.reserve(_most_records(grid.size))
-            encoder = FrontEncoder(options, engine.costs, work, layout.spread_out(grid, 0), examples, squared_error)
-            rebuilt.append(scan_plane(session, plane, head, layout, changes, encoder))
-        charge_layer(control, _bits_since(stream.coder, first_symbol) if options.count_bits else squared_error[0])
+            targets = layout.spread_out(grid, 0)
+            encoder = FrontEncoder(options, engine.costs, work, targets, examples)
+            coded = scan_plane(session, plane, head, layout, changes, encoder)
+            smoothing = fit_smoothing(coded, targets, layout, session.step) if is_smoothed(session, plane) else None
+            rebuilt.append(finished_plane(session, plane, layout, coded, smoothing))
+            squared_error += np.square(rebuilt[-1] - grid).sum(where=plane.valid is None or plane.valid, dtype=float)
+        charge_layer(control, _bits_since(stream.coder, first_symbol) if options.count_bits else squared_error)
         return rebuilt
 
 

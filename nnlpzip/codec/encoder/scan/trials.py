@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from nnlpzip.codec.bitstream.constants import PLAIN_ROUNDING
 from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid
 from nnlpzip.codec.bitstream.scan.weights import WeightChanges
 from nnlpzip.codec.encoder.frame import Frame
@@ -16,18 +15,19 @@ from nnlpzip.system.devices import has_torch
 
 MIN_FITTED_BYTES = 4000  # Fewer could not pay for changes to the weights.
 USUAL_SAMPLE_GAIN = 1.09  # What fitting tends to bring on samples,
-USUAL_COEFFICIENT_GAIN = 1.02  # and on coefficients.
+USUAL_MDCT_GAIN = 1.03  # on a stream's spectra,
+USUAL_COEFFICIENT_GAIN = 1.07  # and on other coefficients.
 MOST_GAIN_POWER = 3  # It seldom brings more than this power of that.
 UNKNOWN_FRAMES = 4  # Those that are expected of an array whose length is not known yet.
 
 
-def scan_trials(frame: Frame, leader: StackTrial, run: Callable[[Task], StackTrial]) -> list[StackTrial]:
-    """`leader` is the best trial so far."""
-    trials = [run(task) for task in _scanning_tasks(leader)]
+def scan_trials(frame: Frame, earlier: list[StackTrial], run: Callable[[Task], StackTrial]) -> list[StackTrial]:
+    """`earlier` are the trials of plans for the passes."""
+    trials = [run(task) for task in _scanning_tasks(earlier)]
     closest = min(trials, key=lambda trial: trial.cost / _usual_gain(trial))
     if closest.found is None or closest.found.n_bytes < MIN_FITTED_BYTES:
         return trials
-    if closest.cost > _usual_gain(closest) ** MOST_GAIN_POWER * cheapest([leader, *trials]).cost:
+    if closest.cost > _usual_gain(closest) ** MOST_GAIN_POWER * cheapest([*earlier, *trials]).cost:
         return trials
     relative = _is_relative(closest)
     if relative not in frame.networks:
@@ -37,17 +37,18 @@ def scan_trials(frame: Frame, leader: StackTrial, run: Callable[[Task], StackTri
     return [*trials, run(_with_engine(closest.task, changes=frame.networks[relative]))]
 
 
-def _scanning_tasks(leader: StackTrial) -> list[Task]:
-    """A scan of the samples themselves, and one of the leader's coefficients if it has no wavelet."""
-    task = leader.task
+def _scanning_tasks(earlier: list[StackTrial]) -> list[Task]:
+    """A scan of the samples themselves, and one of the coefficients of the best transform that has no pyramid."""
+    task = cheapest(earlier).task
     if task.promise.stretches is not None:  # Stretches always take the MDCT.
         return [replace(task, plan=MDCT._replace(scanned=True))]
     roles = tuple(Axis.PYRAMID if side > 1 else Axis.NOTHING for side in task.samples.working.shape)
     tasks = [replace(task, plan=Plan(Pyramid.PREDICTION, roles, scanned=True), noise_share=0.0)]
-    headers = leader.found.outline.headers if leader.found else ()
-    plans = [header.plan for header in headers if header.code != PLAIN_ROUNDING and not header.patch]
-    if plans and plans[-1].pyramid == Pyramid.PLAIN:
-        tasks.append(replace(task, plan=plans[-1]._replace(scanned=True)))
+    plain = [trial for trial in earlier if trial.task.plan and trial.task.plan.pyramid == Pyramid.PLAIN]
+    if plain:
+        task = cheapest(plain).task
+        assert task.plan is not None
+        tasks.append(replace(task, plan=task.plan._replace(scanned=True)))
     return tasks
 
 
@@ -57,7 +58,9 @@ def _is_relative(trial: StackTrial) -> bool:
 
 
 def _usual_gain(trial: StackTrial) -> float:
-    return USUAL_SAMPLE_GAIN if _is_relative(trial) else USUAL_COEFFICIENT_GAIN
+    if _is_relative(trial):
+        return USUAL_SAMPLE_GAIN
+    return USUAL_MDCT_GAIN if trial.task.plan and trial.task.plan.lapped else USUAL_COEFFICIENT_GAIN
 
 
 def _with_engine(task: Task, changes: WeightChanges | None = None, examples: ScanExamples | None = None) -> Task:
