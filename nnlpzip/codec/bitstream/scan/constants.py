@@ -19,7 +19,7 @@ MIN_LANE_CELLS = 128  # A shorter trellis would gain too little.
 N_BORDERS = N_NEIGHBOURS + 1  # A cell's border is the rank of its first unknown neighbour. The last has none.
 MAX_TAP_PRECISION = 24
 MAX_TAP_CODE = 1 << 24
-MAX_ORIGIN = 1 << 40  # In steps.
+MAX_ORIGIN = 1 << 40
 MAX_SPREAD_OCTAVES = 30
 
 # The context. Scales are in steps.

@@ -27,7 +27,7 @@ class ScanHead(NamedTuple):
     order: ScanOrder
     runs: np.ndarray
     taps: ScanTaps
-    origin: int  # In steps.
+    origin: int
     spread_octaves: int
 
     def write(self, stream: EntropyStream, plane: Plane) -> None:
@@ -81,7 +81,7 @@ def scan_plane(
     """Code the fronts."""
     step = float32(session.step)
     relative = is_relative(plane)
-    origin = float32(head.origin * session.step)
+    origin = float32(head.origin)
     spread = float32(1 << head.spread_octaves)
     lines = layout.lines()
     coded = Coded.blank(layout.size)

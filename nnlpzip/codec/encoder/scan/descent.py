@@ -15,7 +15,7 @@ WARM_UP_SHARE = 0.1  # Of the steps. The rate then falls in a straight line.
 ROUNDED_SHARE = 0.25  # The last steps see the weights as they will be stored.
 ADAM_BETAS = (0.9, 0.99)
 MAX_GRADIENT_NORM = 1.0
-CHANGE_BITS = 1.5  # A change of n quanta takes about this times log2(1 + n) bits more than none.
+CHANGE_BITS = 2.5  # A change of n quanta takes about this times log2(1 + n) bits more than none.
 
 
 class Descent(NamedTuple):

@@ -14,7 +14,7 @@ from nnlpzip.system.devices import one_torch_thread, torch_device
 
 # The network sees values that it has helped to quantize, so a second round fits it to what the first one led to.
 ROUNDS = ((0.35, 1.0), (0.65, 0.7))  # The share of the steps, and of the learning rate.
-LEARNING_RATE = 8e-3
+LEARNING_RATE = 0.014
 BYTES_PER_STEP = 40  # Of the array, as the shipped weights code it.
 MIN_STEPS = 300
 MAX_STEPS = 12_000
@@ -29,9 +29,9 @@ class FitSize(NamedTuple):
 
 
 def fit_network(
-    examples: ScanExamples, rescan: Callable[[WeightChanges], object], relative: bool, size: FitSize, device: Device
+    examples: ScanExamples, rescan: Callable[[WeightChanges], float], relative: bool, size: FitSize, device: Device
 ) -> WeightChanges:
-    """`examples` are those of a scan with the shipped weights. `rescan` replaces them with those of other weights."""
+    """`examples` come from the shipped weights. `rescan` replaces them with those of others, and gives their cost."""
     where = torch_device(device)
     from nnlpzip.codec.encoder.scan.descent import Descent, descend
 
@@ -43,13 +43,11 @@ def fit_network(
     new_neurons = changes[0][:, LAYER_WIDTH:]
     new_neurons[:] = np.random.default_rng(0).normal(0, NEW_NEURON_DEVIATION * WEIGHT_UNIT, new_neurons.shape)
 
-    fitted = None
+    results = []
     for step_share, rate_share in ROUNDS:
-        if fitted is not None:
-            rescan(fitted)
         descent = Descent(round(n_steps * step_share), LEARNING_RATE * rate_share, quantum, examples.tally[N_CELLS])
         with one_torch_thread():
             changes = descend(examples.kept(), shipped, changes, descent, where)
         fitted = WeightChanges(first_width, quantum, np.concatenate(changes, None) // quantum)
-    assert fitted is not None
-    return fitted
+        results.append((rescan(fitted), fitted))
+    return min(results, key=lambda result: result[0])[1]

@@ -34,6 +34,7 @@ from nnlpzip.codec.encoder.scan.taps import fit_taps
 from nnlpzip.kernels.jit import kernel
 
 SAMPLED_CELLS = 1 << 14  # To find a plane's commonest value and its spread.
+USUAL_STEP = 2.0  # A layer's unit is about that of its noise.
 
 
 class ScannedLayer(Layer):
@@ -102,9 +103,9 @@ def _head_for(plane: Plane, grid: np.ndarray, step: float, rounding: bool) -> tu
     order = choose_order(shape, runs, relative, rounding)
     layout = layout_for(plane, order, runs)
     cells = grid.reshape(-1) if plane.valid is None else grid[plane.valid]
-    sample = cells[:: cells.size // SAMPLED_CELLS | 1].astype(float) / step
+    sample = cells[:: cells.size // SAMPLED_CELLS | 1].astype(float)  # Not in steps, so that all tries agree.
     origin = _commonest(sample) if relative else 0
-    spread_octaves = min(round(math.log2(np.abs(sample - origin).mean() + 1)), MAX_SPREAD_OCTAVES)
+    spread_octaves = min(round(math.log2(np.abs(sample - origin).mean() / USUAL_STEP + 1)), MAX_SPREAD_OCTAVES)
     taps = fit_taps(layout, grid, plane.valid, step) if relative else NO_TAPS
     return ScanHead(order, runs, taps, origin, spread_octaves), layout
 

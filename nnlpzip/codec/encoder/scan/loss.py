@@ -15,8 +15,11 @@ from nnlpzip.codec.encoder.scan.examples import BASE_LABEL, RESIDUAL_LABEL, Scan
 
 MAX_ACTIVATION = constants.MAX_BYTE / BYTE_UNIT
 ROUNDING_INPUT = -1  # The input that marks plain rounding.
-N_TABLED_SCALES = 28  # Below this scale, what an index costs is far from what a density says.
+N_SMALL_SCALES = 28  # Below this scale, what an index costs is far from what a density says.
 LEAST_FREQUENCY = 4  # Rarer symbols have been rounded too coarsely to show a slope.
+ANCHOR = 0.3  # The weight of a second loss, which keeps small scales true.
+LAPLACE_BITS = 1.8  # For a miss of one scale. It suits a normal density of that deviation.
+MOST_LAPLACE_BITS = 30
 LEAK = 0.1  # The slope that is left past the last shape, so that an output there can come back.
 
 
@@ -35,7 +38,9 @@ class ScanLoss:
         mantissas, exponents = torch.frexp(labels[:, BASE_LABEL])
         base_octaves = exponents + 2 * mantissas - 2  # The codec's logarithm is linear between powers of two.
         self._rows = _Rows(inputs, operands.mul_(GATE_GAIN), labels[:, RESIDUAL_LABEL].contiguous(), base_octaves)
-        self._has_rounding = bool((inputs[:, ROUNDING_INPUT] > INPUT_ZERO).any())
+        is_rounded = inputs[:, ROUNDING_INPUT] > INPUT_ZERO
+        self._has_rounding = bool(is_rounded.any())
+        self._has_trellis = not is_rounded.all()
         self._slopes = torch.tensor(_rounding_slopes(), dtype=torch.float32, device=device)
 
     def of(self, layers: list[torch.Tensor], rows: slice) -> torch.Tensor:
@@ -46,20 +51,33 @@ class ScanLoss:
         scale, shape = outputs[:, SCAN_SCALE_OUTPUT:].unbind(1)
         shape = shape * SHAPES_PER_OUTPUT
         shape = torch.lerp(shape.clamp(0.5, N_SHAPES - 1.5), shape, LEAK)
-        if not self._has_rounding:
-            return residual_bits(misses, base_octaves.exp2(), scale, shape).mean()
+        octaves = base_octaves + scale
+        scales = (octaves.detach() - constants.LOWEST_OCTAVE) * SCALES_PER_OCTAVE - 0.5
+        is_small = scales < N_SMALL_SCALES
+        is_rounded = inputs[:, ROUNDING_INPUT] > INPUT_ZERO
+        bits = torch.zeros_like(misses)
+        if self._has_trellis:
+            bits = bits + torch.where(is_small & ~is_rounded, ANCHOR * _unfloored_bits(misses.detach(), octaves), 0)
+        if self._has_rounding:  # The tables guide a small scale and its shape, and the density only the mean.
+            is_tabled = is_small & is_rounded
+            slopes = self._slopes_at(scales, shape.detach(), misses.detach()) * is_tabled[:, None]
+            bits = bits + slopes[:, 0] * scale + slopes[:, 1] * shape
+            scale, shape = (torch.where(is_tabled, output.detach(), output) for output in (scale, shape))
+        return (bits + residual_bits(misses, base_octaves.exp2(), scale, shape)).mean()
 
-        # Where rounding leaves mostly zeros, the tables guide the scale and shape, and the density only the mean.
-        with torch.no_grad():
-            scales = (base_octaves + scale - constants.LOWEST_OCTAVE) * SCALES_PER_OCTAVE - 0.5
-            is_tabled = (scales < N_TABLED_SCALES) & (inputs[:, ROUNDING_INPUT] > INPUT_ZERO)
-            symbols = (misses / 2).round().abs().nan_to_num().clamp(max=ALPHABET - 1).long()
-            shapes = (shape - 0.5).clamp(0, N_SHAPES - 3).long()
-            slopes = self._slopes[scales.nan_to_num().clamp(0, N_TABLED_SCALES - 1).long(), shapes, symbols]
-            slopes *= is_tabled[:, None]
-        tabled_bits = slopes[:, 0] * scale + slopes[:, 1] * shape
-        scale, shape = (torch.where(is_tabled, output.detach(), output) for output in (scale, shape))
-        return (residual_bits(misses, base_octaves.exp2(), scale, shape) + tabled_bits).mean()
+    def _slopes_at(self, scales: torch.Tensor, shapes: torch.Tensor, misses: torch.Tensor) -> torch.Tensor:
+        places = (scales, shapes - 0.5, (misses / 2).round().abs())
+        indices = (
+            place.nan_to_num().clamp(0, side - 1).long()
+            for place, side in zip(places, self._slopes.shape, strict=False)
+        )
+        return self._slopes[tuple(indices)]
+
+
+def _unfloored_bits(misses: torch.Tensor, scale_octaves: torch.Tensor) -> torch.Tensor:
+    """Under a Laplace density. The usual one is blind to scales far below a step, though the tables are not."""
+    octaves = scale_octaves.clamp(min=constants.LOWEST_OCTAVE - 1)
+    return octaves + (misses.abs() * torch.exp2(-octaves) * LAPLACE_BITS).clamp(max=MOST_LAPLACE_BITS)
 
 
 def _outputs(layers: list[torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
@@ -72,7 +90,7 @@ def _outputs(layers: list[torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
 
 def _rounding_slopes() -> np.ndarray:
     """(scale, shape, symbol, 2): how a symbol's bits change with an octave of scale, and with one shape."""
-    frequencies = rounding_frequencies().reshape(-1, N_SHAPES, ALPHABET)[: N_TABLED_SCALES + 1, :-1]
+    frequencies = rounding_frequencies().reshape(-1, N_SHAPES, ALPHABET)[: N_SMALL_SCALES + 1, :-1]
     bits = -np.log2(frequencies)
     by_scale = np.diff(bits, axis=0)[:, :-1] * SCALES_PER_OCTAVE
     by_scale[frequencies[:-1, :-1] < LEAST_FREQUENCY] = -STUDENT_FREEDOM  # The slope in a heavy tail.

@@ -71,8 +71,8 @@ def _fitted(frame: Frame, trial: StackTrial, run: Callable[[Task], StackTrial]) 
     assert trial.found is not None
     examples = ScanExamples.with_room(min(trial.task.samples.working.size, MOST_EXAMPLES))
 
-    def rescan(changes: WeightChanges) -> None:
-        run(_with_engine(trial.task, changes, examples))
+    def rescan(changes: WeightChanges) -> float:
+        return run(_with_engine(trial.task, changes, examples)).cost
 
     rescan(WeightChanges())
     if not len(examples.kept().inputs):  # The stack had no need of the scan.
