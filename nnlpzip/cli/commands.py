@@ -1,6 +1,7 @@
 """The options and help of `c`, `d`, `t` and `info`. The work is done in the modules that each imports."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -106,17 +107,21 @@ def compress(
         snr=snr, psnr=psnr, rmse=rmse, max_error=max_error, rel_error=rel_error, bits=bits, lossless=lossless
     )
     lift = 5 if lift is None else lift
-    settings = make_settings(
-        target,
-        model,
-        chunks=None if chunks is None else parse_chunks(chunks),
-        time_axis=time_axis,
-        effort=effort,
-        device=device,
-        code=code,
-        lift=lift,
-        bottleneck=bottleneck,
-    )
+    console = Console(quiet=quiet)
+    with warnings.catch_warnings(record=True) as caught:
+        settings = make_settings(
+            target,
+            model,
+            chunks=None if chunks is None else parse_chunks(chunks),
+            time_axis=time_axis,
+            effort=effort,
+            device=device,
+            code=code,
+            lift=lift,
+            bottleneck=bottleneck,
+        )
+    for warning in caught:
+        console.say(str(warning.message))
     output_path = None if output is None else Path(output)
     into_folder = output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))
     is_archive = recursive and (stdout or output is not None) and not into_folder
@@ -127,9 +132,7 @@ def compress(
     sizes = None if shape is None else parse_shape(shape)
     sample_rate = 0 if rate is None else parse_rate(rate)
     layout = None if raw is None else RawLayout(raw, channels, sizes, skip or 0, sample_rate)
-    job = Compression(
-        Console(quiet=quiet), output_path, stdout, force, threads, recipe, layout, verify, correction_file
-    )
+    job = Compression(console, output_path, stdout, force, threads, recipe, layout, verify, correction_file)
     raise typer.Exit(run_compression(job, files or [], recursive=recursive, append=append, into_folder=into_folder))
 
 

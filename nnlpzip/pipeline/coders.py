@@ -1,11 +1,15 @@
 """Hands a frame to the encoder that the settings name. Each is imported on first use, since all need numba."""
 
+import warnings
+
 import numpy as np
 
 from nnlpzip.codec.bitstream.domain import is_numeric
 from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, OverBudget
 from nnlpzip.settings import Settings
-from nnlpzip.system.devices import torch_device
+from nnlpzip.system.devices import has_torch, torch_device
+
+NO_TORCH = "effort best uses the shipped weights, since fitting its network to the data needs the torch extra"
 
 
 def check_settings(settings: Settings) -> None:
@@ -21,6 +25,8 @@ def check_settings(settings: Settings) -> None:
         bottleneck.check(settings)
     elif settings.device == "cuda":
         torch_device(settings.device, "device cuda")
+    if settings.effort == "best" and not has_torch():
+        warnings.warn(NO_TORCH, stacklevel=4)
     if settings.model is not None:
         from nnlpzip.codec.bitstream.network import model
 

@@ -30,6 +30,7 @@ from nnlpzip.system.forks import delaying_forks
 from nnlpzip.system.parallel import Job
 
 if TYPE_CHECKING:
+    from nnlpzip.codec.bitstream.scan.weights import WeightChanges
     from nnlpzip.pipeline.survey import RunningSurvey
 
 Work = Job[Piece] | Piece
@@ -126,6 +127,7 @@ class FrameCutter:
         self._terms = Terms(recipe.promise_for(array), kind, array.traits.excerpt, array.traits.time_axis)
         self._findings_in: Callable[[Region], Findings] | None = None
         self._total_axes: tuple[int, ...] = ()
+        self._networks: dict[bool, WeightChanges] = {}
         self._running: RunningSurvey | None = None
         blank = np.zeros((), coded_dtype(array.spec.dtype))
         self._may_be_lossy = (
@@ -154,7 +156,9 @@ class FrameCutter:
         self._meet_slab(place.slab, slab, is_only_slab=is_last and place.number == 0, n_tiles=len(tiles))
         is_short = place.spec.open_ended and len(slab) < self.first.tile[0]
         for tile, values in tiles:
-            yield self.job_at(tile, values, may_be_last=is_last or is_short)
+            job = self.job_at(tile, values, may_be_last=is_last or is_short)
+            # Later frames use the networks that the first one fits, so they must not start before it ends.
+            yield job.run() if self._settings.effort == "best" and not tile.number and not tile.alone else job
 
     def job_at(self, tile: Place, values: np.ndarray, *, may_be_last: bool = False) -> Job[Any]:
         code = self._coder(tile, tile.region, values, may_be_last=may_be_last)
@@ -172,6 +176,7 @@ class FrameCutter:
     def _coder(self, tile: Place, region: Region, values: np.ndarray, *, may_be_last: bool) -> Callable[[], CodedFrame]:
         """`region` is where the values lie in this cutter's array, which may be some channels of that of `tile`."""
         frame = self.frame_at(region, values)
+        frame = replace(frame, networks=dict(self._networks) if tile.number else self._networks)
         if self._ledger:
             code = self._ledger.coder(frame, tile, may_be_last=may_be_last)
         else:

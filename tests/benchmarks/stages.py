@@ -6,6 +6,7 @@ Runs the `rmse` cases of a folder, as sizes.py does, with one stage switched off
 import argparse
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -25,8 +26,8 @@ from nnlpzip.codec.encoder.planning import planner
 
 
 def with_options(**changes: object) -> AbstractContextManager:
-    preset = presets.PRESETS["default"]
-    return mock.patch.dict(presets.PRESETS, default=preset._replace(options=preset.options._replace(**changes)))
+    changed = {name: each._replace(options=each.options._replace(**changes)) for name, each in presets.PRESETS.items()}
+    return mock.patch.dict(presets.PRESETS, changed)
 
 
 def with_plan(plan: Plan) -> AbstractContextManager:
@@ -34,23 +35,37 @@ def with_plan(plan: Plan) -> AbstractContextManager:
     return mock.patch.object(search, "Task", lambda *arguments: replace(real_task(*arguments), plan=plan))
 
 
-def measure(case: Case, change: AbstractContextManager) -> tuple[int, float, float]:
+def measure(case: Case, change: AbstractContextManager, effort: str = "default") -> tuple[int, float, float]:
     """Bytes, and nanoseconds for each sample to encode and to decode."""
     with change:
         start = time.perf_counter()
-        blob = nnlpzip.compress(case.array, threads=1, **case.target)
+        blob = nnlpzip.compress(case.array, threads=1, effort=effort, **case.target)
         middle = time.perf_counter()
     nnlpzip.decompress(blob, threads=1)
     per_sample = 1e9 / real(case.array).size
     return len(blob), (middle - start) * per_sample, (time.perf_counter() - middle) * per_sample
 
 
+def network_at_best(chosen: Iterable[Case]) -> None:
+    """Without the network there is no scan either, so the other side is the best plan for the passes."""
+    for case in chosen:
+        n_bytes, encoding, decoding = measure(case, nullcontext(), "best")
+        saving = 1 - n_bytes / measure(case, with_options(network=False), "best")[0]
+        print(f"{case.name} {case.target}: the network saves {saving:.1%}; {encoding:.0f} and {decoding:.0f} ns")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--best", nargs="+", metavar="NAME", help="only the network, at the best effort, on such files")
+    options = parser.parse_args()
+    if options.best:
+        every = cases(options.folder, ("rmse", "max_error"))
+        network_at_best(case for case in every if any(name in case.name for name in options.best))
+        return
     rows = defaultdict(lambda: defaultdict(list))
     regrets = defaultdict(list)
-    for case in cases(parser.parse_args().folder, ("rmse",)):
+    for case in cases(options.folder, ("rmse",)):
         array = case.array
         shape = working_shape(real_shape(array.shape, array.dtype), classify(array.shape, array) == Kind.STREAM)
         whole = min(measure(case, nullcontext()) for _ in range(3))

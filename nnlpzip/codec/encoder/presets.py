@@ -17,6 +17,7 @@ class Preset(NamedTuple):
     longest_rotation: int  # The longest axis that may take a rotation.
     speed_penalty: float  # What a slower plan must save, in bits for each cell at high rates.
     planning_share: float  # The share of the frame that the probe of each axis holds.
+    split_penalty: float = 1.02  # Halving a block shortens its neighbours' overlaps, which the search does not see.
 
 
 PRESETS: dict[Effort, Preset] = {

@@ -128,16 +128,15 @@ class _StackSearch:
         elif self.promise.stretches is None:  # Stretches always take the MDCT.
             plans = planner.all_plans(self.samples.working.shape)
             trials += [self._try(replace(task, plan=plan), aims) for plan in plans]
-        if self.samples.moments.count >= MIN_SCANNED_CELLS:
+        if task.engine.options.network and self.samples.moments.count >= MIN_SCANNED_CELLS:
             from nnlpzip.codec.encoder.scan.trials import scan_trials
 
             trials += scan_trials(self.frame, trials, lambda task: self._try(task, aims))
         winner = cheapest(trials)
         best = self._task_at("best")
-        final = replace(
-            winner.task, preset=best.preset, engine=replace(best.engine, changes=winner.task.engine.changes)
-        )
-        return cheapest([winner, self._try(final, aims)]).found
+        preset = best.preset._replace(split_penalty=winner.task.preset.split_penalty)
+        engine = replace(best.engine, changes=winner.task.engine.changes)
+        return cheapest([winner, self._try(replace(winner.task, preset=preset, engine=engine), aims)]).found
 
     def _try_plans_under_bound(self, task: Task, aims: Aims) -> list[StackTrial]:
         plans = planner.all_plans(self.samples.working.shape)

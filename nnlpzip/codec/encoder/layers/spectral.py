@@ -23,7 +23,7 @@ def lapped_for(task: Task, grid: np.ndarray, steps: np.ndarray, size_bits: np.nd
     """`steps` has one item for each channel and stretch. The blocks are chosen here unless `size_bits` gives them."""
     if size_bits is None:
         probed, probed_steps = probed_channels(task, grid, steps)
-        size_bits, _ = choose_blocks(probed, probed_steps, task.preset.n_block_sizes)
+        size_bits, _ = choose_blocks(probed, probed_steps, task.preset)
     may_be_iq = len(grid) == 2 and task.preset.n_block_sizes > 2  # The fast effort does not look.
     has_pairs = may_be_iq or (task.is_complex and len(grid) % 2 == 0)
     return Lapped(grid.shape, size_bits, has_pairs and _quadrature_pays(grid, steps, size_bits))

@@ -9,6 +9,7 @@ from nnlpzip.codec.bitstream.transforms import mdct
 from nnlpzip.codec.encoder.layers.padding import extended
 from nnlpzip.codec.encoder.planning.costs import block_bits
 from nnlpzip.codec.encoder.planning.spectra import even_spectra
+from nnlpzip.codec.encoder.presets import Preset
 from nnlpzip.codec.encoder.task import Task
 
 N_PROBES = 4  # Stretches that say which block sizes are worth a full search.
@@ -17,7 +18,6 @@ LOUDNESS_SAMPLES = 256  # Of each channel, to rank the channels.
 SLOPE_STRIDE = 64  # One slope in this many shows where the bits will go.
 SILENT_WEIGHT = 1.001  # Just above 1, so that the probes of a silent channel still spread out.
 ALL_SIZES = constants.MAX_BLOCK_BITS - constants.MIN_BLOCK_BITS + 1
-SPLIT_PENALTY = 1.02  # Halving a block shortens its neighbours' overlaps, which the search does not see.
 SPLIT_BITS = 8  # The side information of a split.
 PLANE_BITS = 800  # What one more block size costs in side information and lost context,
 PLANE_GAIN = 0.998  # and the factor by which it must cut the cost besides.
@@ -76,14 +76,14 @@ def _probe_costs(row: np.ndarray, size_bits: int, steps: np.ndarray, stretches: 
     return bits
 
 
-def _partition(costs: dict[int, np.ndarray]) -> tuple[np.ndarray, float]:
+def _partition(costs: dict[int, np.ndarray], split_penalty: float) -> tuple[np.ndarray, float]:
     """The cheapest tiling by aligned blocks of the given sizes: each block's size in bits, and the total cost."""
     sizes = sorted(costs)
     best = costs[sizes[0]]
     chosen = np.full(best.size, sizes[0])
     for bits in sizes[1:]:
         split = best.reshape(costs[bits].size, -1).sum(1)
-        keep_whole = costs[bits] <= split * SPLIT_PENALTY + SPLIT_BITS
+        keep_whole = costs[bits] <= split * split_penalty + SPLIT_BITS
         best = np.where(keep_whole, costs[bits], split)
         chosen.reshape(keep_whole.size, -1)[keep_whole] = bits
     starts = np.arange(chosen.size) << sizes[0]
@@ -91,12 +91,13 @@ def _partition(costs: dict[int, np.ndarray]) -> tuple[np.ndarray, float]:
     return chosen[firsts], float(best.sum())
 
 
-def choose_blocks(signal: np.ndarray, steps: np.ndarray, n_sizes: int) -> tuple[np.ndarray, float]:
-    """Block sizes, in bits, for rows that share them, from at most `n_sizes` sizes. Also return their rough cost.
+def choose_blocks(signal: np.ndarray, steps: np.ndarray, preset: Preset) -> tuple[np.ndarray, float]:
+    """Block sizes, in bits, for rows that share them. Also return their rough cost.
 
     `steps` has one item for each row and stretch.
     """
     length = signal.shape[1]
+    n_sizes = preset.n_block_sizes
     largest = constants.MAX_BLOCK_BITS
     if n_sizes < ALL_SIZES:  # The largest is slow to try, and seldom the best.
         largest -= 1
@@ -105,21 +106,22 @@ def choose_blocks(signal: np.ndarray, steps: np.ndarray, n_sizes: int) -> tuple[
     if length > MAX_UNPROBED and n_sizes < len(sizes):
         stretches = _probed_stretches(signal[0], steps[0])
         probed = {bits: _probe_costs(signal[0], bits, steps[0], stretches) for bits in sizes}
-        sizes = sorted(_useful_sizes(probed, n_sizes, price=0))
+        sizes = sorted(_useful_sizes(probed, preset, price=0))
     signal = extended(signal, -(-length >> sizes[-1]) << sizes[-1])
     costs = {bits: _costs(signal, bits, steps) for bits in sizes}
-    size_bits, cost = _partition(_useful_sizes(costs, n_sizes, PLANE_BITS))
+    size_bits, cost = _partition(_useful_sizes(costs, preset, PLANE_BITS), preset.split_penalty)
     n_blocks = np.searchsorted(np.cumsum(1 << size_bits), length) + 1
     return size_bits[:n_blocks], cost
 
 
-def _useful_sizes(costs: dict[int, np.ndarray], most: int, price: float) -> dict[int, np.ndarray]:
+def _useful_sizes(costs: dict[int, np.ndarray], preset: Preset, price: float) -> dict[int, np.ndarray]:
     """Start from the best single size, and add the size that saves most while that is more than its price."""
     first = min(costs, key=lambda bits: costs[bits].sum())
     kept = {first: costs[first]}
     cost = costs[first].sum()
-    while len(kept) < min(most, len(costs)):
-        trials = {bits: _partition(kept | {bits: costs[bits]})[1] for bits in costs if bits not in kept}
+    while len(kept) < min(preset.n_block_sizes, len(costs)):
+        others = (bits for bits in costs if bits not in kept)
+        trials = {bits: _partition(kept | {bits: costs[bits]}, preset.split_penalty)[1] for bits in others}
         best = min(trials, key=trials.__getitem__)
         if price and trials[best] > cost * PLANE_GAIN - price:
             break

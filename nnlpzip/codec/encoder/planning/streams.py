@@ -39,7 +39,7 @@ def choose_for_stream(task: Task, grid: np.ndarray, target: LayerTarget, n_cells
     """A few pieces give the step. Bursts can lie anywhere, so the plans are compared on whole channels."""
     step, live, noise_share = WaterFilling(_sampled_spectra(grid, n_cells)).choose(target)
     probed, steps = probed_channels(task, grid, uniform_steps(grid, step))
-    size_bits, mdct_bits = choose_blocks(probed, steps, task.preset.n_block_sizes)
+    size_bits, mdct_bits = choose_blocks(probed, steps, task.preset)
     if len(grid) > FEW_CHANNELS or task.is_complex or (task.pcm and live < MOSTLY_LIVE):
         return PlanChoice(MDCT, _PREDICTION, step, noise_share, size_bits)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid
 from nnlpzip.codec.bitstream.scan.weights import WeightChanges
 from nnlpzip.codec.encoder.frame import Frame
+from nnlpzip.codec.encoder.presets import PRESETS
 from nnlpzip.codec.encoder.scan.examples import MOST_EXAMPLES, ScanExamples
 from nnlpzip.codec.encoder.scan.fit import FitSize, fit_network
 from nnlpzip.codec.encoder.task import Task
@@ -18,6 +19,7 @@ USUAL_SAMPLE_GAIN = 1.09  # What fitting tends to bring on samples,
 USUAL_MDCT_GAIN = 1.03  # on a stream's spectra,
 USUAL_COEFFICIENT_GAIN = 1.07  # and on other coefficients.
 MOST_GAIN_POWER = 3  # It seldom brings more than this power of that.
+SPLIT_PENALTIES = (1.02, 1.06, 1.15)  # A scan follows the energy within a block, so longer ones may suit it.
 UNKNOWN_FRAMES = 4  # Those that are expected of an array whose length is not known yet.
 
 
@@ -41,15 +43,22 @@ def _scanning_tasks(earlier: list[StackTrial]) -> list[Task]:
     """A scan of the samples themselves, and one of the coefficients of the best transform that has no pyramid."""
     task = cheapest(earlier).task
     if task.promise.stretches is not None:  # Stretches always take the MDCT.
-        return [replace(task, plan=MDCT._replace(scanned=True))]
+        return _mdct_tasks(task)
     roles = tuple(Axis.PYRAMID if side > 1 else Axis.NOTHING for side in task.samples.working.shape)
     tasks = [replace(task, plan=Plan(Pyramid.PREDICTION, roles, scanned=True), noise_share=0.0)]
     plain = [trial for trial in earlier if trial.task.plan and trial.task.plan.pyramid == Pyramid.PLAIN]
     if plain:
         task = cheapest(plain).task
         assert task.plan is not None
-        tasks.append(replace(task, plan=task.plan._replace(scanned=True)))
+        tasks += _mdct_tasks(task) if task.plan.lapped else [replace(task, plan=task.plan._replace(scanned=True))]
     return tasks
+
+
+def _mdct_tasks(task: Task) -> list[Task]:
+    """With the blocks of the best effort, so that the network is fitted to those that it will meet."""
+    preset = PRESETS["best"]._replace(options=task.preset.options, tolerance=task.preset.tolerance)
+    plan = MDCT._replace(scanned=True)
+    return [replace(task, plan=plan, preset=preset._replace(split_penalty=penalty)) for penalty in SPLIT_PENALTIES]
 
 
 def _is_relative(trial: StackTrial) -> bool:
