@@ -51,7 +51,7 @@ def network_at_best(chosen: Iterable[Case]) -> None:
     for case in chosen:
         n_bytes, encoding, decoding = measure(case, nullcontext(), "best")
         saving = 1 - n_bytes / measure(case, with_options(network=False), "best")[0]
-        print(f"{case.name} {case.target}: the network saves {saving:.1%}; {encoding:.0f} and {decoding:.0f} ns")
+        print(f"{case.file} {case.level}: the network saves {saving:.1%}; {encoding:.0f} and {decoding:.0f} ns")
 
 
 def main() -> None:
@@ -61,7 +61,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.best:
         every = cases(options.folder, ("rmse", "max_error"))
-        network_at_best(case for case in every if any(name in case.name for name in options.best))
+        network_at_best(case for case in every if any(name in case.file for name in options.best))
         return
     rows = defaultdict(lambda: defaultdict(list))
     regrets = defaultdict(list)

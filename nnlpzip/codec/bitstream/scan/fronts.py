@@ -86,7 +86,7 @@ class FrontChoices(Protocol):
         """The chunk holds the inputs of the block's cells from `first` on."""
 
     def code_points(
-        self, coder: Coder, model: ContextModel, block: Block, n_cells: int, n_lanes: int, step: float
+        self, coder: Coder, model: ContextModel, block: Block, n_cells: int, n_lanes: int, step: float32
     ) -> None:
         """Choose the batch's points, and record them."""
 

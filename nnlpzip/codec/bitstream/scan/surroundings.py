@@ -4,7 +4,7 @@ Each loop does little, so that the CPU can work on several cells at once.
 """
 
 import numpy as np
-from numpy import float32, int64, uint64
+from numpy import float32, uint64
 
 from nnlpzip.codec.bitstream.scan.chunk import (
     BASE,
@@ -70,7 +70,7 @@ def gather_values(
         if count_true(near + far == near + far) < LANES:
             near_gaps = where(near == near, 0, load(stencil.nearness, 0))
             far_gaps = where(far == far, 0, load(stencil.nearness, N_NEAR))
-            border -= int64(largest(maximum(near_gaps, far_gaps)))
+            border -= int(largest(maximum(near_gaps, far_gaps)))
             if relative and reference != reference:
                 reference = _closest_known(values, at, stencil.by_rank)
             closeness = where(near == near, closeness, 0)

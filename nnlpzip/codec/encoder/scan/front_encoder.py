@@ -52,7 +52,7 @@ class FrontEncoder(NamedTuple):
 
     @helper
     def code_points(
-        self, coder: Coder, model: ContextModel, block: Block, n_cells: int, n_lanes: int, step: float
+        self, coder: Coder, model: ContextModel, block: Block, n_cells: int, n_lanes: int, step: float32
     ) -> None:
         work = self.work
         store(work.targets, (n_cells - 1) // LANES * LANES, splat(0, float32))
