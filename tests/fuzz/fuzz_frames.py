@@ -42,6 +42,7 @@ CASES = [
     (walk(40, 40) * 10.0 ** np.linspace(-4, 4, 40, dtype="f4"), {"snr": 15, "kind": Kind.MATRIX}),
     (walk(700), {"psnr": 40, "effort": "fast"}),
     (walk(72, 80), {"rmse": 0.1}),
+    (np.abs(walk(50, 60)), {"max_error": 0.002, "effort": "best"}),
     (walk(90, 3) @ walk(3, 40), {"rmse": 0.02, "effort": "best"}),
     (tones(3000, 2).astype("i2"), {"kind": Kind.STREAM}),
     (tones(600, 6).astype("f4"), {"snr": 20, "kind": Kind.STREAM}),

@@ -29,6 +29,7 @@ from nnlpzip.api import compress_with
 from nnlpzip.codec.bitstream.layers.plan import MDCT, Axis, Plan, Pyramid
 from nnlpzip.codec.bitstream.network import model as models
 from nnlpzip.codec.encoder import search
+from nnlpzip.codec.encoder.scan import fit
 from nnlpzip.codec.encoder.task import Task
 from nnlpzip.container.records import PENDING
 from nnlpzip.settings import Settings, Target
@@ -85,6 +86,12 @@ def planned(array: np.ndarray, plan: Plan, **options: object) -> bytes:
         return nnlpzip.compress(array, **options)
 
 
+def widely_fitted(array: np.ndarray) -> bytes:
+    """With the network that only large frames get."""
+    with mock.patch.multiple(fit, MIN_WIDE_BYTES=0, QUANTA=((0, 8),), NEW_NEURON_DEVIATION=0.04):
+        return nnlpzip.compress(array, lossless=True, effort="best")
+
+
 def appended(array: np.ndarray, n_rows: int) -> bytes:
     """An array of unknown length, as a pipe gives it."""
     with tempfile.TemporaryDirectory() as folder:
@@ -130,6 +137,11 @@ def arrays() -> dict[str, Callable[[], bytes]]:
     }
     cases = {name: partial(planned, a, Plan(*plan), rmse=0.01) for name, (a, *plan) in plans.items()}
     cases["mdct-bound"] = partial(planned, music(5000, 1), MDCT, max_error=0.0005)
+    scan = Plan(Pyramid.PREDICTION, (y, y, y), scanned=True)
+    cases["scan-masked"] = partial(planned, holed(walk(5, 40, 70)), scan, rmse=0.01)
+    cases["scan-tiles"] = partial(planned, walk(1, 30000), scan._replace(axes=(n, y)), rmse=0.003)
+    cases["scan-mdct"] = partial(planned, music(9000, 2), MDCT._replace(scanned=True), rmse=0.002)
+    cases["scan-fitted"] = partial(widely_fitted, np.rint(np.abs(walk(10, 40, 50)) * 3000).astype("i2"))
     cases["appended"] = partial(appended, music(3000, 2), 1100)
     cases["fixed-lattice"] = partial(compress_with, field, Settings(Target("max_error", 0.03, True), repeatable=True))
     cases["geometric-lattice"] = partial(
