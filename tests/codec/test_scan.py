@@ -60,7 +60,7 @@ def scanned(array, pyramid=Pyramid.PREDICTION, role=Axis.PYRAMID, **options):
 )
 def test_a_scan_of_samples_keeps_its_promise(array, target):
     blob = scanned(array, **target)
-    promises.check(array, nnlpzip.decompress(blob), target, kind="grid")
+    promises.check(array, nnlpzip.decompress(blob), target, kind="grid", n_bytes=len(blob))
 
 
 def test_a_scan_codes_whole_numbers_exactly():
@@ -75,11 +75,11 @@ def test_a_scan_of_coefficients_keeps_its_promise(array, pyramid, target):
     promises.check(array, nnlpzip.decompress(blob), target, kind="grid" if pyramid else "stream")
 
 
-@pytest.mark.parametrize("order", [ScanOrder(32, 7, 4, 0), ScanOrder(40, 2200, 0, 0), ScanOrder(33, 3, 4096, 4096)])
+@pytest.mark.parametrize("order", [ScanOrder(32, 7, 4, 0), ScanOrder(32, 300, 0, 0), ScanOrder(33, 3, 4096, 4096)])
 def test_any_order_decodes(order, monkeypatch):
     """The second puts more cells on a front than a block holds, and leaves most of their neighbours unknown."""
     monkeypatch.setattr(layer, "choose_order", lambda *_: order)
-    array = rough(2200, 40)
+    array = rough(300, 260)
     promises.check(array, nnlpzip.decompress(scanned(array, rmse=0.3)), {"rmse": 0.3}, kind="grid")
 
 
@@ -154,5 +154,5 @@ def test_training_makes_a_model_that_codes(monkeypatch, tmp_path):
     monkeypatch.setattr(weights, "SHIPPED_SCAN_MODEL", tmp_path / "new.model")
     monkeypatch.setattr(weights, "_shipped", weights._shipped.__wrapped__)
     trained = scanned(array, rmse=0.05)
-    assert len(shipped) < len(trained) < 1.3 * len(shipped)
+    assert trained != shipped and len(trained) < 1.1 * len(shipped)
     promises.check(array, nnlpzip.decompress(trained), {"rmse": 0.05}, kind="grid")
