@@ -85,12 +85,12 @@ def test_a_ramp_of_integers_is_no_larger_than_lossless(shape, slope, target):
     assert size(array, **target) <= size(array, lossless=True)
 
 
-@pytest.mark.parametrize("dtype", ["i2", "f4", "c8"])
+@pytest.mark.parametrize(("dtype", "factor"), [("i2", 1), ("f4", 1), ("c8", 1 + 0.3j), ("c8", 1)])
 @pytest.mark.parametrize("target", [{"lossless": True}, {"snr": 50}], ids=str)
-def test_channels_with_periods_of_their_own(target, dtype):
+def test_channels_with_periods_of_their_own(target, dtype, factor):
     periods = [3000 * np.random.default_rng(length).standard_normal(length) for length in (461, 467, 571)]
     array = np.stack([np.resize(period, 20000) for period in periods], 1)
-    array = (array * (1 + 0.3j) if dtype == "c8" else array).astype(dtype)
+    array = (array * factor).astype(dtype)
     assert size(array, **target) < array.nbytes / 20
     assert np.array_equal(nnlpzip.decompress(nnlpzip.compress(array, **target)), array)
 

@@ -13,6 +13,7 @@ RUN_SLICES = 64  # of so many slices are compared,
 PROBED_CELLS = 8  # each by so many of its cells.
 
 N_PASSAGES = 6
+MAX_PLACES = 3 * N_PASSAGES  # A place in a plain stretch tells nothing, so another is tried.
 MIN_RECURRING = 2  # One may be a local matter.
 PASSAGE_BYTES = 64  # Of cells that differ from the one before. Fewer may recur by chance.
 MIN_PASSAGE_CELLS = 16
@@ -84,9 +85,9 @@ def _occurs_earlier(cells: np.ndarray, start: int, end: int) -> bool:
 @kernel
 def _count_recurring(cells: np.ndarray, n_changes: int) -> int:
     """The passages lie in the second half, and each is long enough to hold that many changes."""
-    count = 0
-    for passage in range(N_PASSAGES * (cells.size > 2 * LANES)):
-        start = int(cells.size * (0.5 + 0.5 * ((passage + 0.1) * SAMPLE_STRIDE % 1)))
+    count = n_passages = 0
+    for place in range(MAX_PLACES * (cells.size > 2 * LANES)):
+        start = int(cells.size * (0.5 + 0.5 * ((place + 0.1) * SAMPLE_STRIDE % 1)))
         limit = min(start + MAX_PASSAGE_CELLS, cells.size)
         while start + 1 < limit and cells[start] == cells[start + 1]:
             start += 1
@@ -95,8 +96,10 @@ def _count_recurring(cells: np.ndarray, n_changes: int) -> int:
         while end < limit and n_seen < n_changes:
             n_seen += cells[end] != cells[end - 1]
             end += 1
-        if n_seen == n_changes and _occurs_earlier(cells, start, end):
-            count += 1
-            if count == MIN_RECURRING:
-                break
+        if n_seen < n_changes:
+            continue
+        n_passages += 1
+        count += _occurs_earlier(cells, start, end)
+        if count == MIN_RECURRING or n_passages == N_PASSAGES:
+            break
     return count
