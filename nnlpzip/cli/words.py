@@ -8,6 +8,7 @@ from nnlpzip.settings import Target
 
 FORMAT_WORDS: dict[int, str] = {  # For those whose name alone would puzzle.
     Format.STORED: "stored exactly",
+    Format.HDF5: "netcdf 4 or hdf5",  # One is a kind of the other, and no header tells which.
     Format.SIGMF_DATA: "sigmf samples",
     Format.FITS_GZ: "gzipped fits",
     Format.NIFTI_GZ: "gzipped nifti",

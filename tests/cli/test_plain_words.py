@@ -87,3 +87,10 @@ def test_a_gzipped_format_and_a_collision_are_named(cli, work):
     assert (
         "same last name, field.npy," in cli("c", "-r", "signal.wav", "field.npy", "./field.npy", "-o", "a.nlz").stderr
     )
+
+
+def test_info_names_netcdf_4(cli, work):
+    with pytest.importorskip("netCDF4").Dataset("four.nc", "w", format="NETCDF4") as file:
+        file.createDimension("x", 1000)
+        file.createVariable("t", "f4", "x")[:] = range(1000)
+    assert b"format: netcdf 4 or hdf5" in cli("info", stdin=cli("c", "-c", "four.nc").stdout).stdout
