@@ -25,6 +25,7 @@ class Mirror:
         self._destination = FolderDestination(output, None, observer, replace=replace, partial=False, resume=True)
         self._entries = _outside(output, roots, observer)
         self.files = [entry for entry in self._entries if stat.S_ISREG(entry.status.st_mode)]
+        self.chosen = self.files
 
     def __enter__(self) -> Self:
         if self._output.exists() and not self._output.is_dir():
@@ -37,6 +38,13 @@ class Mirror:
     def __exit__(self, error_type: type | None, *_: object) -> None:
         if error_type is None:
             self._destination.finish()
+
+    def narrow(self, is_wanted: Callable[[TreeEntry], bool]) -> None:
+        """Before the `with` block: keep only those entries, and the folders that lead to them."""
+        wanted = {entry.path for entry in self._entries if is_wanted(entry)}
+        wanted |= {parent for path in wanted for parent in path.parents}
+        self._entries = [entry for entry in self._entries if entry.path in wanted]
+        self.chosen = [entry for entry in self.files if entry.path in wanted]
 
     def outputs(self, files: list[TreeEntry], rename: Callable[[Path], Path]) -> dict[Path, Path]:
         """Where each file goes, cleared of what a killed run left. One that can have no place is reported."""

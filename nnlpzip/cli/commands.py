@@ -147,7 +147,7 @@ def decompress(
     ] = False,
     threads: Threads = None,
     only: Annotated[
-        list[str] | None, option("--only", "PATTERN", "Only these members of an archive: 'run3/*'. Repeatable.")
+        list[str] | None, option("--only", "PATTERN", "Only these files of an archive or tree: 'run3/*'. Repeatable.")
     ] = None,
     span: Annotated[
         str | None, option("--range", "START:END", "Only this stretch of a recording: 90:120 or 1:30-2:00.")

@@ -3,14 +3,16 @@
 import contextlib
 import os
 import stat
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from nnlpzip.archive.destinations import ComparingDestination, Destination, FileDestination, FolderDestination, has_time
-from nnlpzip.archive.entries import SUFFIX, walk
+from nnlpzip.archive.entries import SUFFIX, TreeEntry, walk
 from nnlpzip.archive.mirror import Mirror, is_in_place
 from nnlpzip.archive.resuming import is_restored
+from nnlpzip.archive.tree_selection import TreeSelection
 from nnlpzip.archive.unpack import SALVAGE_ADVICE, Unpacker
 from nnlpzip.archive.workers import choose_workers
 from nnlpzip.cli.console import Console
@@ -45,6 +47,7 @@ class Restoration(Command):
     def run(self, names: list[str], *, recursive: bool) -> int:
         reuse_freed_memory()
         self._recursive = recursive
+        self._tree = TreeSelection(self.selection)
         self._n_skipped = 0
         # Copies at another target, or of another card from a recorder with no clock, have the same names and times.
         # So a time counts only once a copy has been compared, and while none has differed.
@@ -56,7 +59,7 @@ class Restoration(Command):
                 with self.console.attempting(os.fspath(self.output)):
                     self._restore_into([Path(name) for name in names], self.output)
             else:
-                self._restore_each(_expand(names, self.console) if recursive else names, self.output)
+                self._restore_each(_expand(names, self.console, self._tree.choose) if recursive else names, self.output)
         if self._n_skipped:
             self.console.say(f"skipped {self._n_skipped:,} restored already")
         if not self.console.failed:
@@ -81,11 +84,13 @@ class Restoration(Command):
 
     def _restore_into(self, roots: list[Path], folder: Path) -> None:
         if is_in_place(roots, folder):
-            self._restore_each(_expand([os.fspath(folder)], self.console), None)
+            self._restore_each(_expand([os.fspath(folder)], self.console, self._tree.choose), None)
             return
-        with Mirror(roots, folder, self.console, replace=self.force) as mirror:
-            files = [entry for entry in mirror.files if entry.path.suffix == SUFFIX]
-            if n_others := sum(entry.path.suffix not in (SUFFIX, SIDECAR_SUFFIX) for entry in mirror.files):
+        mirror = Mirror(roots, folder, self.console, replace=self.force)
+        mirror.narrow(self._tree.choose)
+        with mirror:
+            files = [entry for entry in mirror.chosen if entry.path.suffix == SUFFIX]
+            if n_others := sum(entry.path.suffix not in (SUFFIX, SIDECAR_SUFFIX) for entry in mirror.chosen):
                 self.console.say(f"left out {n_others:,} whose names do not end in {SUFFIX}")
             for path, output in mirror.outputs(files, _restored_path).items():
                 with self.console.attempting(os.fspath(path)):
@@ -95,6 +100,7 @@ class Restoration(Command):
 
     def _restore(self, name: str, output: Path | None) -> None:
         is_to_file = not self.streams_output(name)
+        selection = self._tree.within(name)
         with open_source(name) as source, contextlib.ExitStack() as stack:
             sidecar = self._attach_sidecar(source)
             trust_time = not sidecar and 0 < self._n_alike == self._n_compared
@@ -105,7 +111,7 @@ class Restoration(Command):
             self.console.begin(source.name, source.size)
             is_pipe = source.size is None or not is_to_file
             workers = choose_workers(self.threads, pipe=is_pipe, decoding=True)
-            unpacker = Unpacker(source, self.console, workers, self.selection)
+            unpacker = Unpacker(source, self.console, workers, selection)
             try:
                 restore = unpacker.salvage if self.salvage else unpacker.restore
                 summaries = restore(partial(self._destination, name, output, sidecar, stack))
@@ -126,7 +132,7 @@ class Restoration(Command):
             self.console.note(source.name, with_sidecar(written, sidecar))
         elif summaries:
             n_bytes = _size(source) + size_of(sidecar)
-            if self.selection.patterns:
+            if selection.patterns:
                 n_bytes = sum(summary.n_bytes for summary in summaries)
             self.console.note(source.name, with_sidecar(describe(summaries, n_bytes, restoring=True), sidecar))
 
@@ -197,11 +203,12 @@ def _restored_path(path: Path) -> Path:
     return path.with_suffix("")
 
 
-def _expand(names: list[str], console: Console) -> list[str]:
+def _expand(names: list[str], console: Console, is_wanted: Callable[[TreeEntry], bool] | None = None) -> list[str]:
     expanded = []
     for name in names:
         if name != STDIO and os.path.isdir(name):
-            files = (entry.path for entry in walk([Path(name)], console) if stat.S_ISREG(entry.status.st_mode))
+            entries = filter(is_wanted, walk([Path(name)], console))
+            files = (entry.path for entry in entries if stat.S_ISREG(entry.status.st_mode))
             expanded += [os.fspath(path) for path in files if path.suffix == SUFFIX]
         else:
             expanded.append(name)

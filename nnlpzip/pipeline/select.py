@@ -45,16 +45,22 @@ class Selection:
     span: Span | None = None
     matched: set[str] = field(default_factory=set)
     replaced: frozenset[int] = frozenset()  # The offsets of members that later ones replace.
+    folder: str = ""  # What the archive becomes in a tree. A pattern may name its members from there too.
 
     def wants(self, start: MemberStart) -> bool:
-        """A pattern that matches a folder takes all that is in it."""
         if start.offset in self.replaced:
             return False
         if not self.patterns:
             return True
         if not start.path:
             raise ArgumentError("--only chooses members of an archive, and this is not one")
-        steps = start.path.split("/")
+        by_own_path = self.takes(start.path)
+        by_tree_path = bool(self.folder) and self.takes(f"{self.folder}/{start.path}")
+        return by_own_path or by_tree_path
+
+    def takes(self, name: str) -> bool:
+        """A pattern that matches a folder takes all that is in it."""
+        steps = name.split("/")
         paths = ["/".join(steps[:depth]) for depth in range(1, len(steps) + 1)]
         found = {p for p in self.patterns if any(matches(path, p.removeprefix("./").rstrip("/")) for path in paths)}
         self.matched.update(found)

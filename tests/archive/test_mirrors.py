@@ -208,3 +208,22 @@ def test_an_hdf5_copy_is_known_by_its_values_whatever_time_is_stamped_in_it(cli)
         copy.write_bytes(flipped(restored, position))
         os.utime(copy, ns=(0, mtime_ns))
         assert cli("d", "-r", "disk", "-o", "out").code == code
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("*.wav", {"day1", "day1/signal.wav", "all", "all/day1", "all/day1/signal.wav"}),
+        ("all/notes.txt", {"all", "all/notes.txt"}),
+        ("empty", {"empty", "all", "all/empty"}),
+    ],
+)
+def test_only_chooses_among_the_files_of_a_tree(cli, pattern, expected):
+    assert cli("c", "-r", "card/", "-o", "disk/", "--lossless").code == 0
+    assert cli("c", "-r", "card/", "-o", "disk/all.nlz", "--lossless").code == 0
+    assert cli("d", "-r", "disk", "-o", "out", "--only", pattern).code == 0
+    assert listing("out").keys() == expected
+    before = listing("disk").keys()
+    assert cli("d", "-r", "disk", "--only", pattern).code == 0
+    assert listing("disk").keys() == before | expected
+    assert cli("d", "-r", "disk", "-o", "none", "--only", "absent").code == 1
