@@ -32,29 +32,39 @@ def _register_types(width: int) -> tuple[Any, Any, Any]:
     return ir.VectorType(I32, width), ir.VectorType(I16, 2 * width), ir.VectorType(I8, 4 * width)
 
 
-def _products_avx2(call: Call, sums: Any, quads: Any, weights: Any) -> Any:
+def _pair_products(call: Call, quads: Any, weights: Any) -> Any:
+    """In each 16-bit half, the sum of its two bytes' products."""
     builder = call.builder
-    words, halves, singles = _register_types(_NARROW)
-    factors = builder.bitcast(quads, singles), builder.bitcast(weights, singles)
-    pairs = call.llvm("llvm.x86.avx2.pmadd.ub.sw", halves, *factors)
-    fours = call.llvm("llvm.x86.avx2.pmadd.wd", words, pairs, halves([1] * halves.count))
-    return builder.add(sums, fours)
-
-
-def _products_plain(call: Call, sums: Any, quads: Any, weights: Any) -> Any:
-    builder = call.builder
-    words, halves, _ = _register_types(_NARROW)
+    _, halves, singles = _register_types(_NARROW)
+    if call.x86.avx2:
+        factors = builder.bitcast(quads, singles), builder.bitcast(weights, singles)
+        return call.llvm("llvm.x86.avx2.pmadd.ub.sw", halves, *factors)
     eight = halves([8] * halves.count)
-    sixteen = words([16] * words.count)
     quads = builder.bitcast(quads, halves)
     weights = builder.bitcast(weights, halves)
     low_bytes = builder.and_(quads, halves([255] * halves.count))
     low_weights = builder.ashr(builder.shl(weights, eight), eight)
     lows = builder.mul(low_bytes, low_weights)
     highs = builder.mul(builder.lshr(quads, eight), builder.ashr(weights, eight))
-    pairs = builder.bitcast(builder.add(lows, highs), words)
+    return builder.add(lows, highs)
+
+
+def _add_to_words(call: Call, sums: Any, quads: Any, weights: Any) -> Any:
+    builder = call.builder
+    words, halves, _ = _register_types(_NARROW)
+    pairs = _pair_products(call, quads, weights)
+    if call.x86.avx2:
+        return builder.add(sums, call.llvm("llvm.x86.avx2.pmadd.wd", words, pairs, halves([1] * halves.count)))
+    sixteen = words([16] * words.count)
+    pairs = builder.bitcast(pairs, words)
     sums = builder.add(sums, builder.ashr(pairs, sixteen))
     return builder.add(sums, builder.ashr(builder.shl(pairs, sixteen), sixteen))
+
+
+def _add_to_halves(call: Call, sums: Any, quads: Any, weights: Any) -> Any:
+    builder = call.builder
+    words, halves, _ = _register_types(_NARROW)
+    return builder.bitcast(builder.add(builder.bitcast(sums, halves), _pair_products(call, quads, weights)), words)
 
 
 @primitive(common_type)
@@ -64,8 +74,13 @@ def add_products(call: Call) -> Any:
         width = _WIDE if call.x86.avx512 else _NARROW
         name = f"llvm.x86.avx512.vpdpbusd.{32 * width}"
         return _in_registers(call, width, partial(call.llvm, name, ir.VectorType(I32, width)))
-    emit = _products_avx2 if call.x86.avx2 else _products_plain
-    return _in_registers(call, _NARROW, partial(emit, call))
+    return _in_registers(call, _NARROW, partial(_add_to_words, call))
+
+
+@primitive(common_type)
+def add_half_products(call: Call) -> Any:
+    """As `add_products`, and twice as fast, but each half of a sum takes its own two products, and wraps."""
+    return _in_registers(call, _NARROW, partial(_add_to_halves, call))
 
 
 def _pack_x86(call: Call, width: int, a: Any, b: Any, c: Any, d: Any) -> Any:

@@ -16,7 +16,7 @@ from nnlpzip.codec.bitstream.scan.constants import (
 )
 from nnlpzip.codec.bitstream.scan.inputs import as_bytes
 from nnlpzip.kernels.jit import helper, inlined
-from nnlpzip.kernels.quads import add_products
+from nnlpzip.kernels.quads import add_half_products
 from nnlpzip.kernels.simd import LANES, Vector, convert, load, scratch, store, total, word_at
 
 _FIRST_WORDS = (N_SCAN_INPUTS // 4 + 1) * LANES  # Of `weights`, for 32 neurons of the first layer.
@@ -28,8 +28,14 @@ _SECOND_BYTES = LANES * LAYER_WIDTH
 def _sums(weights: np.ndarray, at: int, inputs: np.ndarray, start: int, n_inputs: int) -> Vector:
     sums = load(weights, at)
     for quad in range(n_inputs // 4):
-        sums = add_products(sums, word_at(inputs, start + 4 * quad), load(weights, at + (quad + 1) * LANES))
+        sums = add_half_products(sums, word_at(inputs, start + 4 * quad), load(weights, at + (quad + 1) * LANES))
     return sums
+
+
+@inlined
+def _joined(sums: Vector) -> Vector:
+    """The two halves of each sum together, wrapped to 16 bits. A fitted network seldom needs more."""
+    return sums + (sums >> 16) << 16 >> 16
 
 
 @helper
@@ -53,17 +59,17 @@ def run_scan_network(
             sums = _sums(weights, at, chunk.neighbour_inputs, cell * NEIGHBOUR_BYTES, NEIGHBOUR_BYTES)
             for quad in range(N_TRAIT_QUADS):
                 traits = chunk.trait_inputs[uint64(quad * LANES + cell)]
-                sums = add_products(sums, traits, load(weights, traits_at + quad * LANES))
-            store(first, cell * MAX_FIRST_WIDTH + neuron, as_bytes(sums >> HIDDEN_SHIFT))
+                sums = add_half_products(sums, traits, load(weights, traits_at + quad * LANES))
+            store(first, cell * MAX_FIRST_WIDTH + neuron, as_bytes(_joined(sums) >> HIDDEN_SHIFT))
         at += _FIRST_WORDS
 
     for cell in range(n_cells):
         sums = _sums(weights, at, first, cell * MAX_FIRST_WIDTH, first_width)
-        store(second, cell * LAYER_WIDTH, as_bytes(sums >> HIDDEN_SHIFT))
+        store(second, cell * LAYER_WIDTH, as_bytes(_joined(sums) >> HIDDEN_SHIFT))
     at += (first_width // 4 + 1) * LANES
 
     for cell in range(n_cells):
-        sums = _sums(weights, at, second, cell * LAYER_WIDTH, LAYER_WIDTH)
+        sums = _joined(_sums(weights, at, second, cell * LAYER_WIDTH, LAYER_WIDTH))
         gated = total(convert(sums, float32) * load(chunk.operands, cell * LANES))
         store(outputs, 0, sums)
         moves[uint64(cell)] = gated * float32(GATE_GAIN / SUM_UNIT)

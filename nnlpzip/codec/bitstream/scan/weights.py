@@ -29,6 +29,7 @@ from nnlpzip.codec.bitstream.scan.constants import (
 )
 
 SHIPPED_SCAN_MODEL = WEIGHTS_FOLDER / "scan-1.model"
+LOW_HALF = 0xFFFF  # Of a sum. The kernel keeps two halves, and a bias starts in this one.
 MAX_CHANGE = 2 * MAX_SCAN_BIAS
 
 
@@ -114,5 +115,5 @@ def packed(layers: list[np.ndarray]) -> np.ndarray:
         if index < len(layers) - 1:  # So that the shift rounds to the nearest.
             biases = biases + (1 << HIDDEN_SHIFT - 1)
         quads = np.ascontiguousarray(weights.T, np.int8).view("<i4").T
-        vectors += np.hsplit(np.vstack([biases, quads]).astype(int32), layer.shape[1] // LAYER_WIDTH)
+        vectors += np.hsplit(np.vstack([biases & LOW_HALF, quads]).astype(int32), layer.shape[1] // LAYER_WIDTH)
     return np.concatenate(vectors, axis=None)

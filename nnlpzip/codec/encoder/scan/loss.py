@@ -20,6 +20,8 @@ LEAST_FREQUENCY = 4  # Rarer symbols have been rounded too coarsely to show a sl
 ANCHOR = 0.3  # The weight of a second loss, which keeps small scales true.
 LAPLACE_BITS = 1.8  # For a miss of one scale. It suits a normal density of that deviation.
 MOST_LAPLACE_BITS = 30
+SAFE_SUM = 12.0  # The codec wraps a sum at 16.
+EXCESS_BITS = 0.5  # For each unit by which a sum passes that.
 LEAK = 0.1  # The slope that is left past the last shape, so that an output there can come back.
 
 
@@ -46,7 +48,7 @@ class ScanLoss:
     def of(self, layers: list[torch.Tensor], rows: slice) -> torch.Tensor:
         """Its gradient is that of the mean bits of those examples."""
         inputs, operands, residuals, base_octaves = (table[rows] for table in self._rows)
-        outputs = _outputs(layers, inputs)
+        outputs, excess_bits = _outputs(layers, inputs)
         misses = residuals - (outputs * operands).sum(1)
         scale, shape = outputs[:, SCAN_SCALE_OUTPUT:].unbind(1)
         shape = shape * SHAPES_PER_OUTPUT
@@ -63,7 +65,7 @@ class ScanLoss:
             slopes = self._slopes_at(scales, shape.detach(), misses.detach()) * is_tabled[:, None]
             bits = bits + slopes[:, 0] * scale + slopes[:, 1] * shape
             scale, shape = (torch.where(is_tabled, output.detach(), output) for output in (scale, shape))
-        return (bits + residual_bits(misses, base_octaves.exp2(), scale, shape)).mean()
+        return (bits + residual_bits(misses, base_octaves.exp2(), scale, shape)).mean() + excess_bits
 
     def _slopes_at(self, scales: torch.Tensor, shapes: torch.Tensor, misses: torch.Tensor) -> torch.Tensor:
         places = (scales, shapes - 0.5, (misses / 2).round().abs())
@@ -80,12 +82,15 @@ def _unfloored_bits(misses: torch.Tensor, scale_octaves: torch.Tensor) -> torch.
     return octaves + (misses.abs() * torch.exp2(-octaves) * LAPLACE_BITS).clamp(max=MOST_LAPLACE_BITS)
 
 
-def _outputs(layers: list[torch.Tensor], inputs: torch.Tensor) -> torch.Tensor:
-    *hidden_layers, last = layers
+def _outputs(layers: list[torch.Tensor], inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """With a price on sums that come near to wrapping."""
     values = inputs.float().sub_(INPUT_ZERO).div_(BYTE_UNIT)
-    for layer in hidden_layers:
-        values = torch.nn.functional.hardtanh(torch.addmm(layer[-1], values, layer[:-1]), 0, MAX_ACTIVATION)
-    return torch.addmm(last[-1], values, last[:-1])
+    excess = torch.zeros((), device=inputs.device)
+    for layer in layers:
+        sums = torch.addmm(layer[-1], values, layer[:-1])
+        excess = excess + torch.nn.functional.softshrink(sums, SAFE_SUM).abs().sum()
+        values = torch.nn.functional.hardtanh(sums, 0, MAX_ACTIVATION)
+    return sums, excess * (EXCESS_BITS / len(inputs))
 
 
 def _rounding_slopes() -> np.ndarray:
