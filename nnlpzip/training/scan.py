@@ -13,7 +13,7 @@ from nnlpzip.codec.bitstream.scan.constants import LAYER_WIDTH
 from nnlpzip.codec.bitstream.scan.weights import WeightChanges, layer_shapes, shipped_layers
 from nnlpzip.codec.encoder.scan.descent import Descent, descend
 from nnlpzip.codec.encoder.scan.examples import ScanExamples
-from nnlpzip.system.devices import one_torch_thread, torch_device
+from nnlpzip.system.devices import torch_device
 from nnlpzip.training.cases import Corpus, arrays_in
 from nnlpzip.training.tables import fit_tables
 
@@ -29,7 +29,7 @@ def train_scan(folder: Path, steps: int = DEFAULT_STEPS, seed: int = 0) -> bytes
     """The file that `bitstream.scan.weights` reads: a network for coefficients, one for samples, and tables."""
     rng = np.random.default_rng(seed)
     corpus = Corpus(arrays_in(folder, seed), rng)
-    with one_torch_thread(), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         networks = [_train(corpus, pyramid, steps, rng) for pyramid in (Pyramid.PLAIN, Pyramid.PREDICTION)]
     rounding_tables = fit_tables(0.0)[PLAIN_ROUNDING_TABLE::TABLES_PER_CONTEXT]
     numbers = np.concatenate([*networks[0], *networks[1], rounding_tables], None)

@@ -112,9 +112,10 @@ def without_torch(monkeypatch):
 
 
 def test_fitting_saves_bytes_and_decodes_without_torch(monkeypatch, spawn, tmp_path):
-    pytest.importorskip("torch")
+    torch = pytest.importorskip("torch")
     array = rough(220, 220)
-    fitted = nnlpzip.compress(array, max_error=0.05, effort="best")
+    with torch.inference_mode(), torch.autocast("cpu"):  # As a program that saves its own model may be.
+        fitted = nnlpzip.compress(array, max_error=0.05, effort="best")
     without_torch(monkeypatch)
     with pytest.warns(UserWarning, match="shipped weights.*torch"):
         shipped = nnlpzip.compress(array, max_error=0.05, effort="best")

@@ -13,7 +13,7 @@ MIN_TILE_WIDTH = 32
 ROW_GAP = 8  # At least this many positions lie between two rows,
 PLANE_GAP = 2  # and this many rows between two planes.
 BLOCK_CELLS = 2048  # A longer front is cut into blocks.
-MIN_LANE_CELLS = 128  # A shorter trellis would gain too little.
+MIN_LANE_CELLS = 48  # A shorter trellis would gain too little, and fewer lanes decode more slowly.
 
 # The taps.
 N_BORDERS = N_NEIGHBOURS + 1  # A cell's border is the rank of its first unknown neighbour. The last has none.

@@ -131,7 +131,7 @@ def _count_lanes(n_cells: int, code: Code) -> int:
     if code.n_states == 1:
         return min(n_cells, LANES)
     n_lanes = 1
-    while 2 * n_lanes * MIN_LANE_CELLS <= n_cells:
+    while n_lanes < LANES and 2 * n_lanes * MIN_LANE_CELLS <= n_cells:
         n_lanes *= 2
     return n_lanes
 

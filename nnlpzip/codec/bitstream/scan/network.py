@@ -21,21 +21,31 @@ from nnlpzip.kernels.simd import LANES, Vector, convert, load, scratch, store, t
 
 _FIRST_WORDS = (N_SCAN_INPUTS // 4 + 1) * LANES  # Of `weights`, for 32 neurons of the first layer.
 _FIRST_BYTES = LANES * MAX_FIRST_WIDTH
-_SECOND_BYTES = LANES * LAYER_WIDTH
+_CHUNK_NEURONS = LANES * LAYER_WIDTH
 
 
 @inlined
-def _sums(weights: np.ndarray, at: int, inputs: np.ndarray, start: int, n_inputs: int) -> Vector:
-    sums = load(weights, at)
+def _two_sums(
+    weights: np.ndarray, at: int, inputs: np.ndarray, cell: int, pitch: int, n_inputs: int
+) -> tuple[Vector, Vector]:
+    """For a cell and the next, which share the loads of the weights. Each cell's inputs take `pitch` bytes."""
+    one = other = load(weights, at)
     for quad in range(n_inputs // 4):
-        sums = add_half_products(sums, word_at(inputs, start + 4 * quad), load(weights, at + (quad + 1) * LANES))
-    return sums
+        quads = load(weights, at + (quad + 1) * LANES)
+        one = add_half_products(one, word_at(inputs, cell * pitch + 4 * quad), quads)
+        other = add_half_products(other, word_at(inputs, (cell + 1) * pitch + 4 * quad), quads)
+    return one, other
 
 
 @inlined
 def _joined(sums: Vector) -> Vector:
     """The two halves of each sum together, wrapped to 16 bits. A fitted network seldom needs more."""
     return sums + (sums >> 16) << 16 >> 16
+
+
+@inlined
+def _neurons(sums: Vector) -> Vector:
+    return as_bytes(_joined(sums) >> HIDDEN_SHIFT)
 
 
 @helper
@@ -50,28 +60,35 @@ def run_scan_network(
 ) -> None:
     """For each cell: how far its mean moves, in steps, and the sums for its scale and shape."""
     first = scratch(_FIRST_BYTES, uint8)
-    second = scratch(_SECOND_BYTES, uint8)
-    outputs = scratch(LANES, int32)
+    second = scratch(_CHUNK_NEURONS, uint8)
+    outputs = scratch(_CHUNK_NEURONS, int32)
     at = 0
     for neuron in range(0, first_width, LANES):
         traits_at = at + (NEIGHBOUR_BYTES // 4 + 1) * LANES
-        for cell in range(n_cells):
-            sums = _sums(weights, at, chunk.neighbour_inputs, cell * NEIGHBOUR_BYTES, NEIGHBOUR_BYTES)
+        for cell in range(0, n_cells, 2):
+            one, other = _two_sums(weights, at, chunk.neighbour_inputs, cell, NEIGHBOUR_BYTES, NEIGHBOUR_BYTES)
             for quad in range(N_TRAIT_QUADS):
-                traits = chunk.trait_inputs[uint64(quad * LANES + cell)]
-                sums = add_half_products(sums, traits, load(weights, traits_at + quad * LANES))
-            store(first, cell * MAX_FIRST_WIDTH + neuron, as_bytes(_joined(sums) >> HIDDEN_SHIFT))
+                quads = load(weights, traits_at + quad * LANES)
+                one = add_half_products(one, word_at(chunk.trait_inputs, quad * LANES + cell), quads)
+                other = add_half_products(other, word_at(chunk.trait_inputs, quad * LANES + cell + 1), quads)
+            store(first, cell * MAX_FIRST_WIDTH + neuron, _neurons(one))
+            store(first, (cell + 1) * MAX_FIRST_WIDTH + neuron, _neurons(other))
         at += _FIRST_WORDS
 
-    for cell in range(n_cells):
-        sums = _sums(weights, at, first, cell * MAX_FIRST_WIDTH, first_width)
-        store(second, cell * LAYER_WIDTH, as_bytes(_joined(sums) >> HIDDEN_SHIFT))
+    for cell in range(0, n_cells, 2):
+        one, other = _two_sums(weights, at, first, cell, MAX_FIRST_WIDTH, first_width)
+        store(second, cell * LAYER_WIDTH, _neurons(one))
+        store(second, (cell + 1) * LAYER_WIDTH, _neurons(other))
     at += (first_width // 4 + 1) * LANES
 
+    for cell in range(0, n_cells, 2):
+        one, other = _two_sums(weights, at, second, cell, LAYER_WIDTH, LAYER_WIDTH)
+        store(outputs, cell * LAYER_WIDTH, _joined(one))
+        store(outputs, (cell + 1) * LAYER_WIDTH, _joined(other))
+
     for cell in range(n_cells):
-        sums = _joined(_sums(weights, at, second, cell * LAYER_WIDTH, LAYER_WIDTH))
-        gated = total(convert(sums, float32) * load(chunk.operands, cell * LANES))
-        store(outputs, 0, sums)
+        start = cell * LAYER_WIDTH
+        gated = total(convert(load(outputs, start), float32) * load(chunk.operands, start))
         moves[uint64(cell)] = gated * float32(GATE_GAIN / SUM_UNIT)
-        scales[uint64(cell)] = outputs[SCAN_SCALE_OUTPUT]
-        shapes[uint64(cell)] = outputs[SCAN_SHAPE_OUTPUT]
+        scales[uint64(cell)] = outputs[uint64(start + SCAN_SCALE_OUTPUT)]
+        shapes[uint64(cell)] = outputs[uint64(start + SCAN_SHAPE_OUTPUT)]

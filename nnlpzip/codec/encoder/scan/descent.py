@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from nnlpzip.codec.bitstream.constants import WEIGHT_UNIT
+from nnlpzip.codec.bitstream.constants import MAX_WEIGHT, WEIGHT_UNIT
+from nnlpzip.codec.bitstream.scan.constants import MAX_SCAN_BIAS
 from nnlpzip.codec.encoder.scan.examples import ScanExamples
-from nnlpzip.codec.encoder.scan.loss import MAX_ACTIVATION, ScanLoss
+from nnlpzip.codec.encoder.scan.loss import ScanLoss
+from nnlpzip.system.devices import one_torch_thread
 
 BATCH = 1024
 WARM_UP_SHARE = 0.1  # Of the steps. The rate then falls in a straight line.
@@ -29,17 +31,29 @@ def descend(
     examples: ScanExamples, base: list[np.ndarray], changes: list[np.ndarray], descent: Descent, device: torch.device
 ) -> list[np.ndarray]:
     """Better `changes` to the `base` layers, as multiples of the quantum. All are in the file's units."""
+    # The caller may be saving a model of its own, with gradients off or casting on.
+    with (
+        one_torch_thread(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+    ):
+        return _descend(examples, base, changes, descent, device)
+
+
+def _descend(
+    examples: ScanExamples, base: list[np.ndarray], changes: list[np.ndarray], descent: Descent, device: torch.device
+) -> list[np.ndarray]:
     rng = np.random.default_rng(0)
     shuffled = rng.permutation(max(len(examples.inputs), BATCH)) % len(examples.inputs)
     loss = ScanLoss(examples, shuffled, device)
 
     shapes = [layer.shape for layer in base]
     sizes = [layer.size for layer in base]
-    start, change = (
+    start, change, limits = (
         torch.tensor(np.concatenate(part, None) / WEIGHT_UNIT, dtype=torch.float32, device=device)
-        for part in (base, changes)
+        for part in (base, changes, list(map(_limits, shapes)))
     )
-    limits = torch.cat([_limits(shape) for shape in shapes]).to(device)
     least, most = -limits - start, limits - start
     change.requires_grad_()
     optimiser = torch.optim.Adam([change], betas=ADAM_BETAS, fused=True)
@@ -66,7 +80,7 @@ def descend(
     return list(map(np.reshape, np.split(multiples, np.cumsum(sizes)[:-1]), shapes))
 
 
-def _limits(shape: tuple[int, ...]) -> torch.Tensor:
-    limits = torch.ones(shape)
-    limits[-1] = MAX_ACTIVATION
-    return limits.ravel()
+def _limits(shape: tuple[int, ...]) -> np.ndarray:
+    limits = np.full(shape, MAX_WEIGHT)
+    limits[-1] = MAX_SCAN_BIAS
+    return limits

@@ -10,7 +10,7 @@ from nnlpzip.codec.bitstream.scan.constants import LAYER_WIDTH, MAX_FIRST_WIDTH
 from nnlpzip.codec.bitstream.scan.weights import WeightChanges, shipped_layers
 from nnlpzip.codec.encoder.scan.examples import N_CELLS, ScanExamples
 from nnlpzip.settings import Device
-from nnlpzip.system.devices import one_torch_thread, torch_device
+from nnlpzip.system.devices import torch_device
 
 # The network sees values that it has helped to quantize, so a second round fits it to what the first one led to.
 ROUNDS = ((0.35, 1.0), (0.65, 0.7))  # The share of the steps, and of the learning rate.
@@ -46,8 +46,7 @@ def fit_network(
     results = []
     for step_share, rate_share in ROUNDS:
         descent = Descent(round(n_steps * step_share), LEARNING_RATE * rate_share, quantum, examples.tally[N_CELLS])
-        with one_torch_thread():
-            changes = descend(examples.kept(), shipped, changes, descent, where)
+        changes = descend(examples.kept(), shipped, changes, descent, where)
         fitted = WeightChanges(first_width, quantum, np.concatenate(changes, None) // quantum)
         results.append((rescan(fitted), fitted))
     return min(results, key=lambda result: result[0])[1]

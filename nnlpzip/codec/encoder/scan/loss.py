@@ -85,7 +85,7 @@ def _unfloored_bits(misses: torch.Tensor, scale_octaves: torch.Tensor) -> torch.
 def _outputs(layers: list[torch.Tensor], inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """With a price on sums that come near to wrapping."""
     values = inputs.float().sub_(INPUT_ZERO).div_(BYTE_UNIT)
-    excess = torch.zeros((), device=inputs.device)
+    excess = values.new_zeros(())
     for layer in layers:
         sums = torch.addmm(layer[-1], values, layer[:-1])
         excess = excess + torch.nn.functional.softshrink(sums, SAFE_SUM).abs().sum()
