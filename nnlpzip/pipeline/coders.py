@@ -9,7 +9,7 @@ from nnlpzip.codec.encoder.frame import EncodedFrame, Frame, OverBudget
 from nnlpzip.settings import Settings
 from nnlpzip.system.devices import has_torch, torch_device
 
-NO_TORCH = "effort best uses the shipped weights, since fitting its network to the data needs the torch extra"
+NO_TORCH = "effort best uses the shipped weights, since fitting its network to the data needs a working torch"
 
 
 def check_settings(settings: Settings) -> None:

@@ -1,6 +1,6 @@
 """Where torch runs. Importing this module does not import torch."""
 
-import importlib.util
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -22,7 +22,11 @@ def torch_device(device: Device, purpose: str = "training") -> "torch.device":
 
 
 def has_torch() -> bool:
-    return importlib.util.find_spec("torch") is not None
+    try:
+        importlib.import_module("torch")
+    except (ImportError, OSError):  # The second is a library of its own that does not load.
+        return False
+    return True
 
 
 @contextmanager

@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("--best", nargs="+", metavar="NAME", help="only the network, at the best effort, on such files")
     options = parser.parse_args()
     if options.best:
-        every = cases(options.folder, ("rmse", "max_error"))
+        every = cases(options.folder, ("rmse",))
         network_at_best(case for case in every if any(name in case.file for name in options.best))
         return
     rows = defaultdict(lambda: defaultdict(list))

@@ -62,6 +62,13 @@ def test_bits_goes_past_one_layer_and_stops_at_exact():
     assert np.array_equal(nnlpzip.decompress(nnlpzip.compress(array, bits=70)), array)
 
 
+def test_best_is_never_larger_on_a_few_bytes():
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        array = np.sort(rng.integers(0, rng.integers(2, 5), rng.integers(4, 30, 2))).astype("f4") * np.float32(0.37)
+        assert len(nnlpzip.compress(array, lossless=True, effort="best")) <= len(nnlpzip.compress(array, lossless=True))
+
+
 @pytest.mark.parametrize("target", [{}, {"rmse": 0.02}, {"max_error": 0.02}, {"lossless": True}], ids=str)
 @pytest.mark.parametrize("array", [MUSIC[:6000], FIELD[:70, :70]], ids=["music", "field"])
 def test_best_is_never_larger(array, target):

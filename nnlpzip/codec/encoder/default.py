@@ -1,6 +1,7 @@
 """The default encoder: it picks, for each frame, the smallest of lossy layers, rounding and exact coding."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,6 +26,15 @@ MAX_STORED_OUTRIGHT_BYTES = 48  # Layers would save nothing on so few values.
 
 
 def encode(frame: Frame) -> EncodedFrame:
+    encoded = _encode(frame)
+    if frame.settings.effort != "best" or frame.budget_bytes is not None:
+        return encoded
+    # More effort can lose by chance, as Zstandard's higher levels do on a few bytes. The default's costs little more.
+    usual = _encode(replace(frame, settings=replace(frame.settings, effort="default")))
+    return min(encoded, usual, key=lambda each: len(each.payload) + (0 if each.quality.exact else MAX_ACCURACY_BYTES))
+
+
+def _encode(frame: Frame) -> EncodedFrame:
     values = frame.values
     if not is_numeric(values.dtype) or not values.size:
         return EncodedFrame(stored.encode(values, frame.settings.effort), Quality())

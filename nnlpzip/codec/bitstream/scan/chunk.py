@@ -76,7 +76,7 @@ class Chunk(NamedTuple):
         return cls(np.zeros(N_FACTS * LANES, float32), *by_neighbour, *inputs)  # type: ignore[call-arg]
 
 
-class Block(NamedTuple):
+class FrontBlock(NamedTuple):
     """Some cells of one front. Each array has an item for each of them."""
 
     lines: np.ndarray
@@ -87,5 +87,5 @@ class Block(NamedTuple):
     scales: np.ndarray
 
     @classmethod
-    def blank(cls) -> "Block":
+    def blank(cls) -> "FrontBlock":
         return cls(*np.zeros((2, BLOCK_CELLS), int64), *np.zeros((4, BLOCK_CELLS), float32))

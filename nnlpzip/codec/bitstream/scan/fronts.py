@@ -20,9 +20,9 @@ from nnlpzip.codec.bitstream.scan.chunk import (
     X_INDEX,
     Y_INDEX,
     Z_INDEX,
-    Block,
     Chunk,
     Coded,
+    FrontBlock,
     Setting,
 )
 from nnlpzip.codec.bitstream.scan.constants import (
@@ -76,17 +76,17 @@ class Scan(NamedTuple):
     coded: Coded
     filters: np.ndarray  # (filter, item)
     chunk: Chunk
-    block: Block
+    block: FrontBlock
 
 
 class FrontChoices(Protocol):
     """What the loop asks of an encoder. Kernels call these, so see `kernels.tuples.with_methods`."""
 
-    def note_chunk(self, chunk: Chunk, block: Block, first: int, n_cells: int, setting: Setting) -> None:
+    def note_chunk(self, chunk: Chunk, block: FrontBlock, first: int, n_cells: int, setting: Setting) -> None:
         """The chunk holds the inputs of the block's cells from `first` on."""
 
     def code_points(
-        self, coder: Coder, model: ContextModel, block: Block, n_cells: int, n_lanes: int, step: float32
+        self, coder: Coder, model: ContextModel, block: FrontBlock, n_cells: int, n_lanes: int, step: float32
     ) -> None:
         """Choose the batch's points, and record them."""
 

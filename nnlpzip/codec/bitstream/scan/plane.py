@@ -9,7 +9,7 @@ from nnlpzip.arrays import aligned
 from nnlpzip.codec.bitstream.entropy.numbers import EntropyStream
 from nnlpzip.codec.bitstream.layers.plan import Pyramid
 from nnlpzip.codec.bitstream.passes.pyramid import Plane, Session
-from nnlpzip.codec.bitstream.scan.chunk import Block, Chunk, Coded, Setting
+from nnlpzip.codec.bitstream.scan.chunk import Chunk, Coded, FrontBlock, Setting
 from nnlpzip.codec.bitstream.scan.constants import MAX_ORIGIN, MAX_SPREAD_OCTAVES, N_BORDERS
 from nnlpzip.codec.bitstream.scan.fronts import FrontChoices, Scan, code_fronts
 from nnlpzip.codec.bitstream.scan.layout import FIRST_FRONT, ScanLayout, ScanOrder, code_runs, three_sides
@@ -99,7 +99,7 @@ def scan_plane(
             -1, FILTER_SIZE
         ),
         chunk=Chunk.blank(),
-        block=Block.blank(),
+        block=FrontBlock.blank(),
     )
     code_fronts(session.stream.coder, scan, session.mode.code, with_scan_tables(session.model), session.batch, encoder)
     return coded

@@ -9,7 +9,7 @@ from nnlpzip.codec.bitstream.constants import MAX_INDEX
 from nnlpzip.codec.bitstream.entropy.indices import write_points
 from nnlpzip.codec.bitstream.entropy.rans import Coder
 from nnlpzip.codec.bitstream.network.model import ContextModel
-from nnlpzip.codec.bitstream.scan.chunk import BASE, N_TRAIT_QUADS, NEIGHBOUR_BYTES, Block, Chunk, Setting
+from nnlpzip.codec.bitstream.scan.chunk import BASE, N_TRAIT_QUADS, NEIGHBOUR_BYTES, Chunk, FrontBlock, Setting
 from nnlpzip.codec.bitstream.scan.fronts import padded_count
 from nnlpzip.codec.encoder.passes.branches import choose_points
 from nnlpzip.codec.encoder.passes.options import PassOptions
@@ -31,7 +31,7 @@ class FrontEncoder(NamedTuple):
     examples: ScanExamples
 
     @helper
-    def note_chunk(self, chunk: Chunk, block: Block, first: int, n_cells: int, setting: Setting) -> None:
+    def note_chunk(self, chunk: Chunk, block: FrontBlock, first: int, n_cells: int, setting: Setting) -> None:
         inputs, operands, labels, tally = self.examples
         for cell in range(n_cells):
             tally[CREDIT] += len(inputs)
@@ -52,7 +52,7 @@ class FrontEncoder(NamedTuple):
 
     @helper
     def code_points(
-        self, coder: Coder, model: ContextModel, block: Block, n_cells: int, n_lanes: int, step: float32
+        self, coder: Coder, model: ContextModel, block: FrontBlock, n_cells: int, n_lanes: int, step: float32
     ) -> None:
         work = self.work
         store(work.targets, (n_cells - 1) // LANES * LANES, splat(0, float32))
