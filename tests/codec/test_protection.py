@@ -247,3 +247,13 @@ def test_a_label_column_of_a_table_stays_under_a_named_target(cli, work):
         cli("d", stdin=cli("c", "a.csv", "-c", "--snr", 20).stdout).stdout.splitlines(), delimiter=","
     )
     assert (restored == np.loadtxt("a.csv", delimiter=",")).all(0).tolist() == [False, True]
+
+
+def test_a_plateau_counts_the_cells_that_other_channels_take_for_fills():
+    rng = np.random.default_rng(0)
+    array = rng.normal(0, 1, (1000, 4)).cumsum(0).astype("f4")
+    array[700:, 1:] = -9999
+    array[:, 0] = np.maximum(np.linspace(9000, -10100, 1000) + rng.normal(0, 20, 1000), -9999)
+    decoded = nnlpzip.decompress(nnlpzip.compress(array, max_error=300, time_axis=0))
+    assert 1 < np.count_nonzero(array[:, 0] == -9999) < 20
+    assert (decoded[array == -9999] == -9999).all()

@@ -10,8 +10,10 @@ NEGLIGIBLE_DEVIATIONS = 0.003  # The other sign is only rounding if it stays thi
 
 
 def census_of(finite: Tally, ordinary: Tally) -> Census:
-    """For a whole array. A user may count its fill values and extremes or not, so either way gives it a sign."""
+    """For a whole array. A user may count its fills and extremes or not, so either way gives a plateau or sign."""
     counts = {0.0: ordinary.occurrences[0].sum(), **_ends_of(ordinary)}
+    for end, count in _ends_of(finite).items():  # It may be a fill in some channels, and ordinary in others.
+        counts[end] = max(count, counts.get(end, 0))
     least = max(ordinary.counts.sum() * PLATEAU_PERCENT, 1)
     plateaus = frozenset(value for value, count in counts.items() if 100 * count >= least)
     return Census(plateaus, _sign_of(ordinary, USUAL_PERCENT) or _sign_of(finite, USUAL_PERCENT))
