@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nnlpzip.archive.destinations import has_time, is_original, is_original_of
+from nnlpzip.archive.destinations import is_original, is_original_of
 from nnlpzip.archive.entries import TreeEntry
 from nnlpzip.container.accuracy import Terms, pack_terms
 from nnlpzip.container.items import read_summaries
@@ -34,15 +34,12 @@ def check_compressed(entry: TreeEntry, output: Path, recipe: Recipe | None) -> N
             raise ArgumentError(f"it was made with another target, {target}; -f replaces it")
 
 
-def is_restored(compressed: Source, output: Path, *, trust_time: bool) -> bool:
-    """Whether `output` is the original, or with `trust_time` a copy that has the time which restoring gives it."""
+def is_restored(compressed: Source, output: Path) -> bool:
+    """Whether `output` is the original. A lossy copy can only be told by restoring it again."""
     if compressed.path is None or not output.is_file():
         return False
     members = read_summaries(compressed)
     compressed.seek(0)
-    must_be_original = all(member.is_verbatim and member.end and member.end.original for member in members)
-    if trust_time and not must_be_original and has_time(output, compressed.path.stat().st_mtime_ns):
-        return True
     return is_original_of(output, members)
 
 

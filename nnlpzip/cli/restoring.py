@@ -50,9 +50,8 @@ class Restoration(Command):
         self._tree = TreeSelection(self.selection)
         self._n_skipped = 0
         # Copies at another target, or of another card from a recorder with no clock, have the same names and times.
-        # So a time counts only once a copy has been compared, and while none has differed.
+        # So every lossy copy is compared.
         self._n_compared = 0
-        self._n_alike = 0
         is_tree = recursive and STDIO not in names and (len(names) > 1 or os.path.isdir(names[0]))
         with ending_on_closed_pipe():
             if is_tree and self.output is not None and not self.streams_output(""):
@@ -103,8 +102,7 @@ class Restoration(Command):
         selection = self._tree.within(name)
         with open_source(name) as source, contextlib.ExitStack() as stack:
             sidecar = self._attach_sidecar(source)
-            trust_time = not sidecar and 0 < self._n_alike == self._n_compared
-            if self._resumes and is_to_file and is_restored(source, _output_path(name, output), trust_time=trust_time):
+            if self._resumes and is_to_file and is_restored(source, _output_path(name, output)):
                 self._n_skipped += 1
                 return
             n_compared = self._n_compared
@@ -122,7 +120,6 @@ class Restoration(Command):
                     raise
                 raise CorruptError(f"{error}; {SALVAGE_ADVICE}") from None
         if self._n_compared > n_compared:
-            self._n_alike += 1
             self._n_skipped += 1
             return
         if summaries and self.output is not None and self.output.is_file() and (note := misnaming(self.output)):

@@ -86,6 +86,19 @@ def test_resuming_is_not_misled(cli):
     assert "signal.wav: already exists" in cli("d", "-r", "disk/day1", "-o", "out").stderr
 
 
+def test_a_stale_copy_after_a_sound_one_is_not_taken_for_restored(cli):
+    os.mkdir("pair")
+    for name in ("a.wav", "b.wav"):
+        shutil.copy("signal.wav", f"pair/{name}")
+    assert cli("c", "-r", "pair", "-o", "disk/", "--snr", 20).code == 0
+    assert cli("d", "-r", "disk", "-o", "out").code == 0
+    assert cli("c", "-f", "pair/b.wav", "-o", "disk/b.wav.nlz", "--snr", 40).code == 0
+    time = os.stat("out/b.wav").st_mtime_ns
+    os.utime("disk/b.wav.nlz", ns=(time, time))
+    result = cli("d", "-r", "disk", "-o", "out")
+    assert result.code == 1 and "b.wav is not what this restores to" in result.stderr
+
+
 def test_a_mirror_inside_the_tree_is_no_part_of_it(cli):
     for _ in range(2):
         assert cli("c", "-r", "card", "-o", "card/disk/").code == 0
